@@ -1,0 +1,312 @@
+"""The ways in which a study's columns can state a source's evidence."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from circpymc import limits
+from circpymc.data.table import Table
+from circpymc.errors import check_count, check_share
+
+_LARGEST_EVIDENCE = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What one source said on each trial.
+
+    Attributes
+    ----------
+    role : str
+        The suffix of its parameters, as in ``w_social``. Sources with one role share them.
+    log_odds : ndarray
+        The evidence for red.
+    k, n : ndarray or None
+        Red items and all items, where the evidence is a count.
+    confidence : ndarray or None
+        From -1/2 (low) to +1/2 (high), where the source stated one.
+    """
+
+    role: str
+    log_odds: np.ndarray
+    k: np.ndarray | None = None
+    n: np.ndarray | None = None
+    confidence: np.ndarray | None = None
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that this source has, by name."""
+        fields = {"log_odds": self.log_odds, "k": self.k, "n": self.n, "confidence": self.confidence}
+        return {name: values for name, values in fields.items() if values is not None}
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        """The evidence on some trials."""
+        return Evidence(self.role, **{name: values[rows] for name, values in self.arrays.items()})
+
+    def mirrored(self, where: np.ndarray) -> "Evidence":
+        """The evidence with red and green swapped on some trials."""
+        k = self.k if self.k is None or self.n is None else np.where(where, self.n - self.k, self.k)
+        return replace(self, log_odds=np.where(where, 0.0 - self.log_odds, self.log_odds), k=k)
+
+
+def _from_counts(role: str, k: np.ndarray, n: np.ndarray) -> Evidence:
+    # A difference of logarithms is exactly odd in red and green, which a ratio's is not.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Evidence(role, np.log(k + 0.5) - np.log(n - k + 0.5), k, n)
+
+
+def _whole_numbers(table: Table, column: str) -> np.ndarray:
+    values = table.numbers(column)
+    bad = (values < 0) | (values > _LARGEST_EVIDENCE) | (np.abs(values - np.rint(values)) > 1e-9)
+    table.flag(column, bad, "a count must be a whole number from 0 to a million",
+               "Correct those cells; for shares, use Proportion or Probability.")
+    return np.where(bad, np.nan, np.rint(values))
+
+
+def _counts_behind(table: Table, column: str, n: int) -> np.ndarray:
+    """The k of each proportion k/n, which a spreadsheet may have rounded to two decimals or more."""
+    codes, shares = pd.factorize(table.proportions(column), use_na_sentinel=False)
+    k = np.rint(shares * n)
+    error = np.abs(shares - k / n)
+    is_on_grid = np.isnan(shares) | (error < 1e-6)
+    for decimals in range(max(2, len(str(n))), 7):
+        is_this_short = np.abs(shares - np.round(shares, decimals)) < 1e-7
+        is_on_grid |= is_this_short & (error <= 0.5 * 10.0**-decimals + 1e-7)
+    table.flag(column, ~is_on_grid[codes], f"not a multiple of 1/{n}",
+               "Correct those cells or, for another design, describe the evidence with Study(sources=...).")
+    return k[codes]
+
+
+def _confidence(table: Table, column: str, scale: tuple[float, float], used: np.ndarray) -> np.ndarray:
+    """A confidence column as -1/2 to +1/2, checked only on the trials where it is `used`."""
+    low, high = scale
+    rows = Table(table.frame[used], table.problems)
+    coded = (rows.numbers(column) - low) / (high - low) - 0.5
+    rows.flag(column, np.abs(coded) > 0.5 + 1e-9, f"confidence must lie between {low:g} and {high:g}",
+              "Correct those cells, or state the ends with scale=(low, high).")
+    confidence = np.zeros(len(used))
+    confidence[used] = coded
+    return confidence
+
+
+def _check_votes(reliability: float, scale: tuple[float, float]) -> None:
+    check_share("reliability", reliability)
+    check_share("reliability, less one half,", reliability - 0.5, 0.5)
+    check_share("The width of the confidence scale", abs(scale[1] - scale[0]), np.inf)
+
+
+def _vote_log_odds(is_red: np.ndarray, reliability: float) -> np.ndarray:
+    return (2.0 * is_red - 1) * np.log(reliability / (1 - reliability))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Evidence as k red items among n: L = log((k + 1/2) / (n - k + 1/2)).
+
+    Parameters
+    ----------
+    k : str
+        The column of red items.
+    n : str or int
+        The column of all items, or their constant number.
+    role : str, optional
+        Sources with one role share their parameters. By default, the source's name.
+    """
+
+    k: str
+    n: str | int
+    role: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.k, self.n) if isinstance(self.n, str) else (self.k,)
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        k = _whole_numbers(table, self.k)
+        if isinstance(self.n, str):
+            n = _whole_numbers(table, self.n)
+        else:
+            check_count("n", self.n)
+            n = np.full(len(k), float(self.n))
+        table.flag(self.k, k > n, f"more red items than items in all ({self.n!r})", "Correct k or n.")
+        return {name: _from_counts(self.role or name, k, n)}
+
+
+@dataclass(frozen=True)
+class _OneColumn:
+    column: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.column,)
+
+
+@dataclass(frozen=True)
+class Proportion(_OneColumn):
+    """Evidence as the share of red among n items, which is read back to a count.
+
+    Parameters
+    ----------
+    column : str
+    n : int
+        The number of items.
+    times : int
+        How many times each item counts. The marble layout doubles its four votes.
+    role : str, optional
+        Sources with one role share their parameters.
+    """
+
+    n: int
+    times: int = 1
+    role: str | None = None
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        check_count("n", self.n)
+        check_count("times", self.times)
+        k = _counts_behind(table, self.column, self.n) * self.times
+        return {name: _from_counts(self.role or name, k, np.full(len(k), float(self.n * self.times)))}
+
+
+@dataclass(frozen=True)
+class Probability(_OneColumn):
+    """Evidence as a probability of red.
+
+    Parameters
+    ----------
+    column : str
+    clip : float
+        Probabilities are held within [clip, 1 - clip], so that 0% and 100% are finite.
+    role : str, optional
+        Sources with one role share their parameters.
+    """
+
+    clip: float = 0.01
+    role: str | None = None
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        check_share("clip", self.clip, 0.5)
+        red = table.proportions(self.column)
+        # Rounding makes 1 - 0.9 the same float as 0.1, so that mirrored trials are alike.
+        lesser = np.maximum(np.round(np.minimum(red, 1 - red), 12), self.clip)
+        log_odds = np.sign(red - 0.5) * (np.log(1 - lesser) - np.log(lesser)) + 0.0
+        return {name: Evidence(self.role or name, log_odds)}
+
+
+@dataclass(frozen=True)
+class LogOdds(_OneColumn):
+    """Evidence as log-odds for red.
+
+    Parameters
+    ----------
+    column : str
+    role : str, optional
+        Sources with one role share their parameters.
+    """
+
+    role: str | None = None
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        values = table.numbers(self.column)
+        table.flag(self.column, np.abs(values) > _LARGEST_EVIDENCE, "too large for log-odds",
+                   "Correct those cells.")
+        return {name: Evidence(self.role or name, values + 0.0)}
+
+
+@dataclass(frozen=True)
+class Vote:
+    """One adviser's vote, L = ±logit(reliability), and the confidence that shifts its weight.
+
+    Parameters
+    ----------
+    column : str
+        The vote: 1 for red and 0 for green, unless `red` says otherwise.
+    confidence : str, optional
+        The column of the adviser's confidence.
+    scale : (float, float)
+        The values that mean low and high confidence. They are coded -1/2 and +1/2.
+    reliability : float
+        How often a vote is taken to be right.
+    red : optional
+        The value that means red, in another coding.
+    role : str, optional
+        Sources with one role share their parameters.
+    """
+
+    column: str
+    confidence: str | None = None
+    scale: tuple[float, float] = (0, 1)
+    reliability: float = 0.9
+    red: str | float | None = None
+    role: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.column, self.confidence) if self.confidence else (self.column,)
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        _check_votes(self.reliability, self.scale)
+        is_red = table.binary(self.column, self.red)
+        stated = None
+        if self.confidence:
+            stated = _confidence(table, self.confidence, self.scale, np.ones(len(is_red), bool))
+        return {name: Evidence(self.role or name, _vote_log_odds(is_red, self.reliability), confidence=stated)}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The votes of n advisers, given as the share who said red and each side's confidence.
+
+    It becomes n sources, numbered from 1, that share their parameters. Each is read as a `Vote`.
+
+    Parameters
+    ----------
+    column : str
+        The share of advisers who said red.
+    n : int
+        The number of advisers.
+    confidence_red, confidence_green : str
+        The columns of each side's confidence. A side that nobody took is not read.
+    scale : (float, float)
+        The values that mean low and high confidence.
+    reliability : float
+        How often a vote is taken to be right.
+    """
+
+    column: str
+    n: int
+    confidence_red: str
+    confidence_green: str
+    scale: tuple[float, float] = (0, 1)
+    reliability: float = 0.9
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.column, self.confidence_red, self.confidence_green)
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the advisers of the panel called `name`."""
+        check_count("n", self.n, most=limits.SOURCES)
+        _check_votes(self.reliability, self.scale)
+        k = _counts_behind(table, self.column, self.n)
+        red = _confidence(table, self.confidence_red, self.scale, k > 0)
+        green = _confidence(table, self.confidence_green, self.scale, k < self.n)
+        return {
+            f"{name}_{i + 1}": Evidence(
+                name, _vote_log_odds(i < k, self.reliability), confidence=np.where(i < k, red, green)
+            )
+            for i in range(self.n)
+        }
+
+
+type Encoding = Counts | Proportion | Probability | LogOdds | Vote | Panel
+ENCODINGS = {kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)}

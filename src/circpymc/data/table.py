@@ -1,0 +1,171 @@
+"""Reading a frame's columns while collecting every problem with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from circpymc.data import text
+from circpymc.errors import DataError, counted, listed
+
+
+def find_column(frame: pd.DataFrame, *names: str) -> str | None:
+    """The frame's spelling of the first of `names` that it has, whatever its case and spaces."""
+    for name in names:
+        matches = [column for column in frame.columns if text.folded(column) == text.folded(name)]
+        if len(matches) > 1 and matches.count(name) != 1:
+            raise DataError(f"The columns {listed(matches)} could each be {name!r}. Rename or drop one.")
+        if matches:
+            return name if name in matches else matches[0]
+    return None
+
+
+@dataclass
+class Table:
+    """A frame being checked. Each reader notes its problems and returns what it could read."""
+
+    frame: pd.DataFrame
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def raise_problems(self) -> None:
+        """Raise one error that lists every problem found so far."""
+        problems = list(dict.fromkeys(self.problems))
+        if problems:
+            lines = "".join(f"\n- {problem}" for problem in problems)
+            raise DataError(f"The trials have {counted(len(problems), 'problem')}:{lines}")
+
+    def flag(self, name: str, bad: np.ndarray, problem: str, remedy: str) -> None:
+        """Note a problem with the rows where `bad` is true, if there are any."""
+        column = self.column(name) if bad.any() else None
+        if column is None:
+            return
+        found = column[bad]
+        rows = ", ".join(map(str, found.index[:5]))
+        rest = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
+        values = list(dict.fromkeys(map(text.tidy, found.dropna().head(1000))))
+        shown = f" (found {listed(values, 4)})" if values else ""
+        place = f"row{'s' if len(found) > 1 else ''} {rows}{rest}"
+        self.problems.append(f"Column {name!r}, {place}: {problem}{shown}. {remedy}")
+
+    def column(self, name: str) -> pd.Series | None:
+        """A column, or None after noting that it is missing."""
+        if (found := find_column(self.frame, name)) is not None:
+            return self.frame[found]
+        self.problems.append(
+            f"Column {name!r} is missing. Add it, or name the right one with Study(...). "
+            f"The columns are {listed(self.frame.columns)}."
+        )
+        return None
+
+    def texts(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's code, and the distinct cells as tidy text, of which the last is empty."""
+        column = self.column(name)
+        if column is None:
+            return np.full(len(self.frame), -1), [""]
+        try:
+            codes, values = pd.factorize(column)
+        except (TypeError, NotImplementedError):  # Lists in cells, or a type that cannot be hashed.
+            codes, values = pd.factorize(np.array([str(cell) for cell in column], dtype=object))
+        return codes, [*map(text.tidy, values), ""]
+
+    def is_empty(self, name: str) -> np.ndarray:
+        """Which rows hold no value."""
+        column = self.column(name)
+        if column is not None and _is_numeric(column):
+            return np.isnan(column.to_numpy(float, na_value=np.nan))
+        codes, texts = self.texts(name)
+        return np.array([text.is_no_value(each) for each in texts])[codes]
+
+    def numbers(self, name: str, if_missing: str = "Fill it in, or remove those rows.") -> np.ndarray:
+        """A column as finite floats, with NaN where a problem was noted."""
+        column = self.column(name)
+        if column is not None and _is_numeric(column):
+            values = column.to_numpy(float, na_value=np.nan)
+        else:
+            codes, texts = self.texts(name)
+            values = np.array([text.to_quantity(each) for each in texts])[codes]
+            if text.has_ambiguous_commas(texts):
+                with_comma = np.array(["," in each for each in texts])[codes]
+                self.flag(name, with_comma, "the comma could mark thousands or decimals",
+                          "Write the numbers with a decimal point and no thousands mark.")
+        is_finite = np.isfinite(values)
+        if is_finite.all():
+            return values
+        is_empty = self.is_empty(name)
+        self.flag(name, is_empty, "the value is missing", if_missing)
+        self.flag(name, ~is_finite & ~is_empty, "not a finite number", "Correct those cells.")
+        return np.where(is_finite, values, np.nan)
+
+    def proportions(self, name: str) -> np.ndarray:
+        """A column of numbers from 0 to 1."""
+        values = self.numbers(name)
+        outside = (values < 0) | (values > 1)
+        self.flag(name, outside, "a proportion must lie in [0, 1]",
+                  "Divide percentages by 100, or write them with a % sign.")
+        return np.where(outside, np.nan, values)
+
+    def binary(self, name: str, red: object, option: str = "red") -> np.ndarray:
+        """A two-valued column as 1 for red and 0 for green."""
+        if red is None:
+            codes, texts = self.texts(name)
+            values = np.array([text.to_quantity(each) for each in texts])
+            self.flag(name, ((values != 0) & (values != 1))[codes], "not 0 (green) or 1 (red)",
+                      f"Correct those cells or, for another coding, say which value is red: {option}=...")
+            return values[codes]
+        codes, texts = self.texts(name)
+        keys = np.array([_answer(each) for each in texts])
+        is_red = keys == _answer(text.tidy(red))
+        others = pd.Series(keys[codes][~is_red[codes]]).value_counts().index
+        if not is_red.any():
+            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", f"Correct {option}=...")
+        else:
+            is_third = np.isin(keys, [*others[1:], ""])[codes]
+            self.flag(name, is_third, f"neither {red!r} nor the one other answer",
+                      "Correct those cells; leave a response empty where there was none.")
+        return is_red[codes].astype(float)
+
+    def labels(self, name: str, *, merge_case: bool, if_missing: str = "") -> pd.Categorical:
+        """A column of labels: all integers or all text, in the user's order or else sorted."""
+        codes, texts = self.texts(name)
+        is_blank = np.array([text.is_blank(each) for each in texts])
+        self.flag(name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row.")
+        usual: dict[str, str] = {}
+        for i in np.argsort(-np.bincount(codes % len(texts), minlength=len(texts)), kind="stable"):
+            usual.setdefault(texts[i].casefold(), texts[i])
+        spelt = [usual[each.casefold()] for each in texts]
+        differs = np.array([a != b for a, b in zip(texts, spelt, strict=True)]) & ~is_blank
+        if merge_case and differs.any():
+            merged = [f"{texts[i]!r} as {spelt[i]!r}" for i in np.flatnonzero(differs)]
+            self.notes.append(f"In column {name!r}, read {', '.join(merged)}.")
+        elif differs.any():
+            self.flag(name, differs[codes], "differs from another id only by letter case",
+                      "Spell one person's id one way, and give two people clearly different ids.")
+        levels = self._in_order(name, [each for each in spelt if not text.is_blank(each)])
+        position = {level: i for i, level in enumerate(levels)}
+        recoded = np.array([position.get(each, -1) for each in spelt])[codes]
+        return pd.Categorical.from_codes(recoded, _as_labels(levels), ordered=True)
+
+    def _in_order(self, name: str, labels: Sequence[str]) -> list[str]:
+        column = self.column(name)
+        order = sorted(set(labels), key=text.natural_order)
+        if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
+            rank = {text.folded(level): i for i, level in enumerate(column.cat.categories)}
+            order.sort(key=lambda label: rank[label.casefold()])
+        return order
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "fiub"
+
+
+def _answer(cell: str) -> str:
+    """One spelling for each answer: 'Left' is 'left', and '2.0' is '2'."""
+    number = text.to_quantity(cell)
+    return "" if text.is_no_value(cell) else cell.casefold() if np.isnan(number) else repr(number)
+
+
+def _as_labels(levels: list[str]) -> pd.Index:
+    is_whole = all(len(each) < 18 and each.removeprefix("-").isdecimal() and str(int(each)) == each for each in levels)
+    return pd.Index([int(each) for each in levels]) if is_whole else pd.Index(levels, dtype=object)

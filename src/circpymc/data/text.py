@@ -1,0 +1,69 @@
+"""Numbers and labels as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from datetime import datetime, time
+
+import numpy as np
+
+_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(%?)", re.ASCII)
+_FRACTION = re.compile(r"(\d{1,4})/([1-9]\d{0,3})", re.ASCII)
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "<na>"}
+# PsychoPy writes None and jsPsych null for no response; as a label, "none" can be a real group.
+_NO_VALUE = _BLANKS | {"none", "null", "undefined", "."}
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def tidy(value: object) -> str:
+    """The text of a cell, without stray spaces, invisible marks or a float's '.0'."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    text = unicodedata.normalize("NFC", str(value))
+    return " ".join(re.sub("[\ufeff\u200b\0]", "", text).split())
+
+
+def folded(value: object) -> str:
+    """The text by which headers and labels are matched, whatever their case."""
+    return tidy(value).casefold()
+
+
+def is_blank(text: str) -> bool:
+    """Whether a tidy cell marks a missing label."""
+    return text.casefold() in _BLANKS
+
+
+def is_no_value(text: str) -> bool:
+    """Whether a tidy cell marks a missing number or response."""
+    return text.casefold() in _NO_VALUE
+
+
+def has_ambiguous_commas(texts: Sequence[str]) -> bool:
+    """Whether every comma in a column could as well mark thousands as decimals."""
+    with_comma = [text for text in texts if "," in text]
+    return bool(with_comma) and all(map(_THOUSANDS_OR_DECIMAL.fullmatch, with_comma))
+
+
+def to_number(text: str) -> float:
+    """Read '0.5', '0,5' or '50%' as a number; anything else is NaN."""
+    match = _NUMBER.fullmatch(text.replace("\u2212", "-"))
+    if match is None:
+        return np.nan
+    return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+
+
+def to_quantity(text: str) -> float:
+    """Read a cell that must hold a number, and so may also be '5/8' or 'TRUE'."""
+    if fraction := _FRACTION.fullmatch(text):
+        return int(fraction[1]) / int(fraction[2])
+    return _TRUTH.get(text.casefold(), to_number(text))
+
+
+def natural_order(label: object) -> list[tuple[int, str]]:
+    """A sort key that puts 'p2' before 'p10'."""
+    parts = re.split(r"([0-9]{1,18})", str(label))
+    key = [(int(part), "") if i % 2 else (-1, part.casefold()) for i, part in enumerate(parts)]
+    return [*key, (-2, str(label))]

@@ -1,0 +1,230 @@
+"""Compiling a log-density and its gradient into one Numba function that nutpie can call."""
+
+import ctypes
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+
+from circpymc.graphs.inputs import Arrays, Key
+from circpymc.graphs.loops import Loop, schedule
+from circpymc.graphs.program import Program
+from circpymc.graphs.vector_math import DOUBLE, EMITTERS, INT
+
+_DOUBLES = types.CPointer(types.double)
+_LOG_DENSITY = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
+_NOT_FINITE = 3  # A positive code makes nutpie count a divergence rather than stop.
+_LINE = 8  # Doubles in a cache line.
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A compiled log-density. Sizes and data come at run time, so it serves any study.
+
+    The program's outputs are the log-density and then its gradient for each of `parameters`,
+    which lie end to end in the sampler's position.
+    """
+
+    program: Program
+    parameters: tuple[Key, ...]
+    function: Any
+
+    def bind(self, arrays: Arrays, sizes: Sequence[int]) -> "BoundKernel":
+        """Attach data, and the length of each parameter."""
+        layout = _Layout(self.program, self.parameters)
+        lengths = {key.axis: len(values) for key, values in arrays.items()}
+        lengths |= {key.axis: size for key, size in zip(self.parameters, sizes, strict=True)}
+        data = [
+            np.ascontiguousarray(arrays[step.detail], np.int64 if step.op == "index" else np.float64)
+            for step in (self.program.steps[i] for i in layout.data)
+        ]
+        _check_bounds(self.program, dict(zip(layout.data, data, strict=True)), lengths)
+        table = [lengths[axis] for axis in layout.axes] + [array.ctypes.data for array in data]
+        return BoundKernel(self.function, np.array(table, np.int64), int(sum(sizes)), data)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundKernel:
+    """A kernel with its data. `table` holds the axes' lengths and the addresses of `data`."""
+
+    function: Any
+    table: np.ndarray
+    size: int
+    data: list[np.ndarray]
+
+    def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-density and its gradient at one position."""
+        buffers = (np.array(position, float).reshape(self.size), np.empty(self.size), np.empty(1))
+        pointers = (each.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for each in buffers)
+        self.function.ctypes(self.size, *pointers, self.table.ctypes.data)
+        return buffers[2].item(), buffers[1]
+
+
+@lru_cache(maxsize=128)
+def compile_kernel(program: Program, parameters: tuple[Key, ...]) -> Kernel:
+    """Compile a program, or load it from PyTensor's disk cache."""
+
+    @intrinsic
+    def emit(_: Any, position: Any, gradient: Any, density: Any, table: Any) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> Any:
+            return _Emitter(program, parameters, builder).function(context, *args)
+
+        return types.int64(position, gradient, density, table), generate
+
+    # Numba hashes a closure's contents into its cache key, so `emit` goes in as a global.
+    entry = type(_entry)(_entry.__code__, {"_emit": emit, "__name__": __name__})
+    return Kernel(program, parameters, cached_cfunc(_LOG_DENSITY, entry, repr((program, parameters))))
+
+
+def cached_cfunc(signature: Any, function: Any, identity: str) -> Any:
+    """Compile a C function, keeping it in PyTensor's cache folder rather than beside our source."""
+    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256((identity + _source_hash()).encode()).hexdigest()
+    return numba.cfunc(signature, cache=True)(function)
+
+
+_emit: Any = None
+
+
+def _entry(size: int, position: Any, gradient: Any, density: Any, table: Any) -> int:
+    return _emit(position, gradient, density, table)
+
+
+@cache
+def _source_hash() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+def _check_bounds(program: Program, data: dict[int, np.ndarray], lengths: dict[str, int]) -> None:
+    """The compiled loops check nothing, so every length and index is checked here, once."""
+    steps = program.steps
+    for i, array in data.items():
+        if array.shape != (lengths[str(steps[i].axis)],):
+            raise ValueError(f"{steps[i].detail} does not have the length of its axis.")
+    for step in steps:
+        if step.op in ("gather", "scatter"):
+            index = data.get(step.args[1], np.array([steps[step.args[1]].detail]))
+            axis = steps[step.args[0]].axis if step.op == "gather" else step.axis
+            if len(index) and not 0 <= index.min() <= index.max() < lengths[str(axis)]:
+                raise ValueError(f"An index leaves the axis {axis}.")
+
+
+class _Layout:
+    """The order of the entries in a kernel's table."""
+
+    def __init__(self, program: Program, parameters: tuple[Key, ...]) -> None:
+        steps = program.steps
+        looped = {step.detail for step in steps if step.op == "sum"}
+        self.axes = sorted(filter(None, {step.axis for step in steps} | {key.axis for key in parameters} | looped))
+        self.data = [i for i, step in enumerate(steps) if step.op in ("real", "index") and step.detail not in parameters]
+
+
+class _Emitter:
+    """Writes a program's loops through Numba's code generator."""
+
+    def __init__(self, program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder) -> None:
+        self.program, self.steps, self.parameters, self.builder = program, program.steps, parameters, builder
+        self.plan = schedule(program)
+        self.lengths: dict[str | None, Any] = {None: INT(1)}
+        self.pointers: dict[int, Any] = {}
+
+    def function(self, context: Any, position: Any, gradient: Any, density: Any, table: Any) -> Any:
+        b = self.builder
+        starts = self._locate_inputs(position, b.bitcast(table, INT.as_pointer()))
+        workspace = self._allocate(context)
+        for loop in self.plan.loops:
+            self._run(loop)
+        outputs = [(density, None)] + [(b.gep(gradient, [starts[key]]), key.axis) for key in self.parameters]
+        # Zero times a number is zero, unless that number is infinite or NaN.
+        probe = cgutils.alloca_once_value(b, DOUBLE(0.0))
+        for output, (target, axis) in zip(self.program.outputs, outputs, strict=True):
+            with cgutils.for_range(b, self.lengths[axis]) as each:
+                value = self._read(b, self.pointers, output, each.index)
+                b.store(value, b.gep(target, [each.index]))
+                b.store(b.fadd(b.load(probe), b.fmul(value, DOUBLE(0.0)), flags=("reassoc",)), probe)
+        context.nrt.free(b, workspace)
+        return b.select(b.fcmp_ordered("==", b.load(probe), DOUBLE(0.0)), INT(0), INT(_NOT_FINITE))
+
+    def _locate_inputs(self, position: Any, table: Any) -> dict[Key, Any]:
+        b, layout = self.builder, _Layout(self.program, self.parameters)
+        entries = (b.load(b.gep(table, [INT(i)])) for i in range(len(layout.axes) + len(layout.data)))
+        self.lengths |= {axis: next(entries) for axis in layout.axes}
+        for i in layout.data:
+            kind = INT if self.steps[i].op == "index" else DOUBLE
+            self.pointers[i] = b.inttoptr(next(entries), kind.as_pointer())
+        starts, start = {}, INT(0)
+        for key in self.parameters:
+            starts[key], start = start, b.add(start, self.lengths[key.axis])
+        for i, step in enumerate(self.steps):
+            if step.op == "real" and step.detail in starts:
+                self.pointers[i] = b.gep(position, [starts[step.detail]])
+        return starts
+
+    def _allocate(self, context: Any) -> Any:
+        """One block for each call, since chains run the kernel at the same time."""
+        b, offsets, end = self.builder, [], INT(0)
+        for i in self.plan.stored:
+            offsets.append(end)
+            end = b.add(end, b.and_(b.add(self.lengths[self.steps[i].axis], INT(_LINE - 1)), INT(-_LINE)))
+        block = context.nrt.allocate(b, b.mul(b.add(end, INT(_LINE)), INT(8)))
+        misalignment = b.and_(b.neg(b.ptrtoint(block, INT)), INT(8 * _LINE - 1))
+        aligned = b.bitcast(b.gep(block, [misalignment]), DOUBLE.as_pointer())
+        for i, offset in zip(self.plan.stored, offsets, strict=True):
+            self.pointers[i] = b.gep(aligned, [offset])
+        return block
+
+    def _run(self, loop: Loop) -> None:
+        """Emit a loop as a function, whose arguments can be declared not to overlap."""
+        outer = self.builder
+        touched = sorted({i for step in loop.steps for i in (step, *self.steps[step].args) if i in self.pointers})
+        for i in loop.steps:
+            if self.steps[i].op in ("scatter", "sum"):
+                cgutils.memset(outer, self.pointers[i], outer.mul(self.lengths[self.steps[i].axis], INT(8)), 0)
+        signature = ir.FunctionType(ir.VoidType(), [INT, *(self.pointers[i].type for i in touched)])
+        function = ir.Function(outer.module, signature, outer.module.get_unique_name("loop"))
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        for argument in function.args[1:]:
+            argument.add_attribute("noalias")
+        b = ir.IRBuilder(function.append_basic_block())
+        self._body(b, loop, function.args[0], dict(zip(touched, function.args[1:], strict=True)))
+        b.ret_void()
+        outer.call(function, [self.lengths[loop.axis], *(self.pointers[i] for i in touched)])
+
+    def _body(self, b: ir.IRBuilder, loop: Loop, length: Any, pointers: dict[int, Any]) -> None:
+        values: dict[int, Any] = {}
+        with cgutils.for_range(b, length if loop.axis else INT(1)) as each:
+
+            def value(i: int) -> Any:
+                return values[i] if i in values else self._read(b, pointers, i, each.index)
+
+            def element(vector: int, index: int) -> Any:
+                step = self.steps[index]
+                at = INT(int(step.detail)) if step.op == "constant" else value(index)
+                return b.gep(pointers[vector], [at], inbounds=True)
+
+            for i in loop.steps:
+                op, args, _, _ = self.steps[i]
+                if op in ("sum", "scatter"):
+                    total = pointers[i] if op == "sum" else element(i, args[1])
+                    b.store(b.fadd(b.load(total), value(args[0]), flags=("reassoc", "nsz")), total)
+                    continue
+                values[i] = b.load(element(*args)) if op == "gather" else EMITTERS[op](b, *map(value, args))
+                if i in pointers:
+                    b.store(values[i], b.gep(pointers[i], [each.index], inbounds=True))
+
+    def _read(self, b: ir.IRBuilder, pointers: dict[int, Any], i: int, at: Any) -> Any:
+        step = self.steps[i]
+        if step.op == "constant":
+            return DOUBLE(step.detail)
+        return b.load(b.gep(pointers[i], [at if step.axis else INT(0)], inbounds=True))

@@ -1,0 +1,1 @@
+"""Sampling, fits, prediction, simulation and saved files."""

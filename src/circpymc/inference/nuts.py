@@ -1,0 +1,129 @@
+"""Running nutpie's NUTS on a compiled kernel."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import nutpie
+import pyarrow
+from numba import types
+from nutpie.compile_pymc import CompiledPyMCModel
+
+from circpymc.errors import SamplingError
+from circpymc.graphs.kernel import BoundKernel, cached_cfunc
+
+# nutpie's names, and ArviZ's for the same statistics.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "depth": "tree_depth",
+    "mean_tree_accept": "acceptance_rate",
+    "logp": "lp",
+}
+_POLL_SECONDS = 0.1
+
+
+class Chains(NamedTuple):
+    """Draws after warm-up: `values` is (length, chains × draws), and each statistic (chains, draws)."""
+
+    values: Any
+    statistics: dict[str, np.ndarray]
+
+
+def run_nuts(
+    kernel: BoundKernel,
+    start: Callable[[np.random.Generator], np.ndarray],
+    *,
+    seed: int,
+    tune: int,
+    draws: int,
+    chains: int,
+    cores: int,
+    target_accept: float,
+    advance: Callable[[float], None],
+) -> Chains:
+    """Sample positions, calling `advance` with the share of the work that is done."""
+    done = [0.0]
+
+    def note_progress(progress: list[Any]) -> None:
+        done[0] = sum(chain.finished_draws for chain in progress) / (chains * (tune + draws))
+
+    try:
+        sampler = nutpie.sample(
+            _as_nutpie_model(kernel, start),
+            tune=tune,
+            draws=draws,
+            chains=chains,
+            cores=cores,
+            seed=seed,
+            target_accept=target_accept,
+            progress_bar=False,
+            progress_callback=note_progress,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        positions, statistics = _wait(sampler, lambda: advance(done[0])).get_arrow_trace()
+    except RuntimeError as error:
+        raise SamplingError(
+            "The sampler could not run: it found no values that make these responses possible. Check any "
+            f"fixed values, priors and custom agent against the data. ({str(error).splitlines()[0]})"
+        ) from error
+
+    def after_warmup(batch: Any, name: str) -> Any:
+        return pyarrow.array(batch.column(name)).slice(tune)
+
+    values = np.empty((kernel.size, chains, draws))
+    for chain, batch in enumerate(positions):
+        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1).T
+    return Chains(
+        values.reshape(kernel.size, -1),
+        {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in _STATISTICS.items()},
+    )
+
+
+def _wait(sampler: Any, tick: Callable[[], None]) -> Any:
+    """nutpie's own blocking call swallows Ctrl-C and returns half a trace."""
+    try:
+        while True:
+            try:
+                return sampler.wait(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                tick()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+
+
+def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]) -> CompiledPyMCModel:
+    """nutpie's record of a compiled model, which takes any pair of C functions."""
+    return CompiledPyMCModel(
+        compiled_logp_func=kernel.function,
+        compiled_expand_func=_copier(),
+        initial_point_func=lambda seed: start(np.random.default_rng(seed)),
+        user_data=kernel.table,
+        n_expanded=kernel.size,
+        shape_info=(["position"], [slice(0, kernel.size)], [(kernel.size,)]),
+        _n_dim=kernel.size,
+        _shapes={"position": (kernel.size,)},
+        _coords={},
+        dims={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=kernel,
+        expand_func=None,
+    )
+
+
+def _copy_position(size: int, _: int, position: Any, stored: Any, table: Any) -> int:
+    for i in range(size):
+        stored[i] = position[i]
+    return 0
+
+
+@cache
+def _copier() -> Any:
+    doubles = types.CPointer(types.double)
+    return cached_cfunc(types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr), _copy_position, "copy")

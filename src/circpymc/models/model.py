@@ -1,0 +1,195 @@
+"""`Model`: a specification joined to a study, and everything that can be computed from a state."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from circpymc.data.study import Study
+from circpymc.graphs.arrays import run
+from circpymc.graphs.inputs import Arrays, Inputs, Key
+from circpymc.graphs.program import Program, flatten
+from circpymc.errors import InputError
+from circpymc.models import population
+from circpymc.models.agents import AGENTS
+from circpymc.models.collapsing import Cells, collapse
+from circpymc.models.likelihood import Likelihood, source_axis
+from circpymc.models.quantities import Quantity, list_quantities, quantity_arrays, quantity_graphs
+from circpymc.models.regression import Regression, Units
+from circpymc.models.specification import Specification
+from circpymc.models.structure import Source, Structure
+
+# A state's arrays have the shape (length, draws).
+type Draws = Mapping[Key, np.ndarray]
+
+_CHUNK = 2**17
+
+
+class Model:
+    """A specification, resolved against the participants and covariates of one study."""
+
+    def __init__(self, specification: Specification, study: Study) -> None:
+        self.specification, self.study = specification, study
+        self.regression = Regression(specification, study)
+        self.response = specification.response
+        agent, options = specification.agent, specification.options
+        self.structure = Structure(
+            agent,
+            self.response,
+            tuple(Source(name, each.role, _fields(each.arrays, agent.needs_counts)) for name, each in study.evidence.items()),
+            tuple((name, each.link) for name, each in specification.parameters(study).items()),
+            tuple(options.fixed.items()),
+            tuple(options.tied.items()),
+            self.regression.predictors,
+            self.regression.factors,
+        )
+        self.quantities, self.coords = list_quantities(self.structure, self.regression, study)
+        self.can_mirror = agent.is_symmetric and not options.bias
+        if self.can_mirror and agent not in AGENTS.values():
+            self._check_symmetry()
+
+    def unit_arrays(self, units: Units, *, as_new: bool = False) -> dict[Key, np.ndarray]:
+        """The arrays that give some units their parameters."""
+        return self.regression.common_arrays(units.frame, "unit") | self.regression.effect_arrays(units.frame, as_new=as_new)
+
+    @cached_property
+    def own_arrays(self) -> dict[Key, np.ndarray]:
+        """`unit_arrays` of the model's own study."""
+        return self.unit_arrays(self.regression.units)
+
+    def cells(self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True) -> Cells:
+        """The study's own trials, collapsed. Only cells with outcomes are ever mirrored."""
+        cells = collapse(
+            self.study,
+            self.regression.units.trials.code,
+            outcome,
+            by_outcome=by_outcome or not self.response.is_linear,
+            mirror=mirror and self.can_mirror and outcome is not None,
+        )
+        return cells._replace(arrays=cells.arrays | self.own_arrays)
+
+    def draw_prior(self, rng: np.random.Generator, draws: int) -> dict[Key, np.ndarray]:
+        """Draw states from the prior."""
+        sizes = self.regression.sizes
+        state = {block.key: block.prior.draw(rng, (sizes[block.key], draws)) for block in self.structure.blocks}
+        return state | {effect.key: rng.standard_normal((sizes[effect.key], draws)) for effect in self.structure.effects}
+
+    def report(self, state: Draws, *, participants: bool = True, at: Mapping[str, Any] | None = None) -> dict[str, np.ndarray]:
+        """Each quantity, of shape (length, draws). Scalars have length 1."""
+        wanted = tuple(each for each in self.quantities if participants or each.kind != "participant")
+        if not wanted:
+            return {}
+        program, counts = _report_program(self.structure, wanted)
+        arrays = self.own_arrays | (quantity_arrays(self.regression, at) if at else self._quantity_arrays)
+        draws = count_draws(state)
+        lengths = [1 if each.dim is None else len(self.coords[each.dim]) for each in wanted]
+        values = {each.name: np.empty((length, draws)) for each, length in zip(wanted, lengths, strict=True)}
+        widest = len(self.regression.units.frame) if participants else max(lengths)
+        for part in chunks(draws, widest):
+            pieces = iter(run(program, arrays | take_draws(state, part)))
+            for each, count, length in zip(wanted, counts, lengths, strict=True):
+                values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[:length]
+        return values
+
+    def dataset(self, values: Mapping[str, np.ndarray], chains: int, draws: int) -> xr.Dataset:
+        """What `report` returned, with labelled dimensions."""
+        variables, coords = {}, {"chain": np.arange(chains), "draw": np.arange(draws)}
+        for each in self.quantities:
+            array = np.moveaxis(values[each.name].reshape(-1, chains, draws), 0, -1)
+            variables[each.name] = (("chain", "draw"), array[..., 0]) if each.dim is None else (("chain", "draw", each.dim), array)
+            coords |= {} if each.dim is None else {each.dim: np.array(self.coords[each.dim])}
+        return xr.Dataset(variables, coords)
+
+    def labels(self, quantity: Quantity) -> list[str]:
+        """A name for each element of a quantity, as in 'w_self[patient]'."""
+        return [quantity.name] if quantity.dim is None else [f"{quantity.name}[{each}]" for each in self.coords[quantity.dim]]
+
+    def compute(self, what: str, arrays: Arrays, state: Draws, cells: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Values for some cells and every draw, each of shape (cells, *draws).
+
+        `what` is "log_density", "arguments" (of the response), "expected", "signals" or "values".
+        """
+        program, names = _cell_program(self.structure, what)
+        rows = np.arange(len(arrays[Key("cell", "trials")])) if cells is None else cells
+        draws = np.broadcast_shapes((1,), *(values.shape[1:] for values in state.values()))
+        results = run(program, {**arrays, **state}, rows)
+        return {
+            name: np.broadcast_to(result if state else result[:, None], (len(rows), *draws))
+            for name, result in zip(names, results, strict=True)
+        }
+
+    def compute_in_chunks(self, what: str, arrays: Arrays, state: Draws) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
+        """`compute` for every cell, a few at a time, so that memory stays bounded."""
+        cells = np.arange(len(arrays[Key("cell", "trials")]))
+        for part in chunks(len(cells), count_draws(state)):
+            yield part, self.compute(what, arrays, state, cells[part])
+
+    def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws) -> np.ndarray:
+        """One outcome for each trial and draw."""
+        arguments = self.compute("arguments", cells.arrays, state).values()
+        return self.response.draw(rng, *(each[cells.trials.code] for each in arguments))
+
+    @cached_property
+    def _quantity_arrays(self) -> dict[Key, np.ndarray]:
+        return quantity_arrays(self.regression)
+
+    def _check_symmetry(self) -> None:
+        """A false claim of symmetry would give a wrong posterior without any sign of it."""
+        rng = np.random.default_rng(0)
+        state = {key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()}
+        arrays = self.cells().arrays
+        swapped = dict(arrays)
+        for axis in map(source_axis, range(len(self.structure.sources))):
+            swapped[Key(axis, "log_odds")] = -arrays[Key(axis, "log_odds")]
+            if Key(axis, "k") in arrays:
+                swapped[Key(axis, "k")] = arrays[Key(axis, "n")] - arrays[Key(axis, "k")]
+        beliefs = [self.compute("signals", each, state)["belief"] for each in (arrays, swapped)]
+        if not np.allclose(beliefs[0], -beliefs[1], atol=1e-9):
+            raise InputError(f"The agent {self.structure.agent.name!r} treats red and green differently. Remove is_symmetric=True.")
+
+
+def count_draws(state: Draws) -> int:
+    """How many draws a state holds. A model with no parameters has one."""
+    return max((values.shape[1] for values in state.values()), default=1)
+
+
+def take_draws(state: Draws, draws: slice | np.ndarray) -> dict[Key, np.ndarray]:
+    """Some of a state's draws."""
+    return {key: values[:, draws] for key, values in state.items()}
+
+
+def chunks(length: int, width: int) -> Iterator[slice]:
+    """Slices of `length` rows, each small enough that rows × `width` stays in the CPU's cache."""
+    step = max(1, _CHUNK // width)
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def _fields(arrays: Mapping[str, np.ndarray], needs_counts: bool) -> tuple[str, ...]:
+    # Counts that the agent never reads would only make the same model compile twice.
+    return tuple(name for name in arrays if needs_counts or name not in ("k", "n"))
+
+
+@lru_cache(maxsize=256)
+def _report_program(structure: Structure, quantities: tuple[Quantity, ...]) -> tuple[Program, list[int]]:
+    inputs = Inputs()
+    graphs = quantity_graphs(structure, quantities, population.state_inputs(structure, inputs), inputs)
+    return flatten(inputs, [piece for pieces in graphs for piece in pieces]), [len(pieces) for pieces in graphs]
+
+
+@lru_cache(maxsize=256)
+def _cell_program(structure: Structure, what: str) -> tuple[Program, list[str]]:
+    inputs = Inputs()
+    state = population.state_inputs(structure, inputs)
+    on_link = population.link_values(structure, population.common_parts(structure, state, inputs), state, inputs)
+    graph = Likelihood(structure, on_link, inputs)
+    if what == "log_density":
+        return flatten(inputs, [graph.log_density()]), [what]
+    outputs = {
+        "arguments": lambda: {str(i): each for i, each in enumerate(graph.arguments)},
+        "expected": lambda: structure.response.expected(*graph.arguments),
+        "signals": lambda: {f"{name}_contribution": each for name, each in graph.contributions().items()} | {"belief": graph.belief},
+        "values": lambda: graph.values,
+    }[what]()
+    return flatten(inputs, graph.on_cells(list(outputs.values()))), list(outputs)

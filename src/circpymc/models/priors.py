@@ -1,0 +1,208 @@
+"""Priors as small values, with densities and draws from PyMC's distributions."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from circpymc.errors import InputError, check_choice
+from circpymc.graphs.arrays import run
+from circpymc.graphs.inputs import Inputs, Key
+from circpymc.graphs.program import Program, flatten
+from circpymc.models.links import IDENTITY, LOG, LOGIT, Link
+
+PRIOR_SETS = ("weak", "textbook")
+_OWN_BOUNDS = ("Uniform", "TruncatedNormal", "Triangular")
+_IMPROPER = ("Flat", "HalfFlat", "Interpolated", "PolyaGamma")
+
+
+class Distribution(NamedTuple):
+    """A PyMC distribution's name and numbers. `lower` and `upper` truncate any of them."""
+
+    family: str
+    arguments: tuple[tuple[str, float], ...]
+
+    def __str__(self) -> str:
+        return f"{self.family}({', '.join(f'{name}={value:.3g}' for name, value in self.arguments)})"
+
+    def split(self) -> tuple[Any, dict[str, float], dict[str, float]]:
+        """PyMC's class, its arguments, and the bounds of any truncation."""
+        import pymc as pm
+
+        check_choice("prior family", self.family, [f for f in pm.distributions.continuous.__all__ if f not in _IMPROPER])
+        arguments = {name: np.float64(value) for name, value in self.arguments}
+        cut = [name for name in ("lower", "upper") if name in arguments and self.family not in _OWN_BOUNDS]
+        bounds = {name: arguments.pop(name) for name in cut}
+        return getattr(pm, self.family), {**arguments}, {**bounds}
+
+    def variable(self, name: str | None = None, **shape: Any) -> TensorVariable:
+        """A PyMC random variable, registered in the current model if it has a name."""
+        import pymc as pm
+
+        family, arguments, bounds = self.split()
+        if bounds:
+            family, arguments = pm.Truncated, {"dist": family.dist(**arguments), **bounds}
+        return family.dist(**arguments, **shape) if name is None else family(name, **arguments, **shape)
+
+    def log_density(self, value: TensorVariable) -> TensorVariable:
+        """The log-density within the support, up to the constant of any truncation."""
+        import pymc as pm
+
+        family, arguments, _ = self.split()
+        return pm.logp(family.dist(**arguments), value)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The prior of one block of coefficients.
+
+    Attributes
+    ----------
+    distribution : Distribution
+    support : Link
+        The distribution's bounds. The sampler moves on this link's scale.
+    link : Link
+        Applied to a draw plus `shift` to give the coefficient. It is the parameter's link when
+        the prior is on the natural scale, and otherwise the identity.
+    shift : float
+    """
+
+    distribution: Distribution
+    support: Link = IDENTITY
+    link: Link = IDENTITY
+    shift: float = 0.0
+
+    def coefficient(self, value: TensorVariable) -> TensorVariable:
+        """The coefficient that a draw of the distribution stands for."""
+        return self.link.forward(value + self.shift if self.shift else value)
+
+    def value(self, coefficient: TensorVariable) -> TensorVariable:
+        """The inverse of `coefficient`."""
+        return self.link.inverse(coefficient) - self.shift
+
+    def from_position(self, position: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """The coefficient at an unbounded position, and the position's log-density."""
+        value = self.support.inverse(position)
+        is_same_scale = (self.support.lower + self.shift, self.support.upper + self.shift) == self.link
+        coefficient = position if is_same_scale else self.coefficient(value)
+        return coefficient, self.distribution.log_density(value) + self.support.log_slope(position)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Draw coefficients."""
+        import pymc as pm
+
+        values = pm.draw(self.distribution.variable(size=math.prod(shape)), random_seed=rng, mode="FAST_COMPILE")
+        inside = np.clip(values, *np.nextafter(np.add(self.support, self.shift), self.support[::-1]) - self.shift)
+        return _apply(self, "coefficient", inside).reshape(shape)
+
+    def log_density(self, coefficients: np.ndarray, *, on_link_scale: bool) -> np.ndarray:
+        """The log-density as the prior is stated or, normalised, of the coefficients themselves."""
+        stated = _apply(self, "_stated_density", coefficients)
+        if not on_link_scale:
+            return stated
+        values = _apply(self, "value", coefficients)
+        is_inside = (values >= self.support.lower) & (values <= self.support.upper)
+        density = stated + _apply(self, "_log_slope", coefficients) - _log_mass(self)
+        return np.where(is_inside, density, -np.inf)
+
+    def _stated_density(self, coefficient: TensorVariable) -> TensorVariable:
+        return self.distribution.log_density(self.value(coefficient))
+
+    def _log_slope(self, coefficient: TensorVariable) -> TensorVariable:
+        return self.link.log_slope(coefficient)
+
+
+@cache
+def _program(prior: Prior, method: str) -> Program:
+    inputs = Inputs()
+    return flatten(inputs, [getattr(prior, method)(inputs.real("block", "x"))])
+
+
+def _apply(prior: Prior, method: str, x: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(run(_program(prior, method), {Key("block", "x"): x})[0], x.shape)
+
+
+@cache
+def _log_mass(prior: Prior) -> float:
+    """The log of the probability that a truncation keeps."""
+    import pymc as pm
+
+    family, arguments, bounds = prior.distribution.split()
+    if not bounds:
+        return 0.0
+    below = pt.exp(pm.logcdf(family.dist(**arguments), np.array(prior.support))).eval(mode="FAST_COMPILE")
+    return math.log((below[1] if "upper" in bounds else 1) - (below[0] if "lower" in bounds else 0))
+
+
+def _named(family: str, **arguments: float) -> Distribution:
+    return Distribution(family, tuple((name, float(value)) for name, value in arguments.items()))
+
+
+def normal(mean: float, sd: float) -> Prior:
+    """A normal prior on the link scale."""
+    return Prior(_named("Normal", mu=mean, sigma=sd))
+
+
+def beta(shape: float) -> Prior:
+    """A symmetric beta prior."""
+    return Prior(_named("Beta", alpha=shape, beta=shape), LOGIT)
+
+
+HALF_NORMAL = Prior(_named("HalfNormal", sigma=1), LOG)
+TEXTBOOK_WEIGHT = Prior(_named("TruncatedNormal", mu=0.75, sigma=0.25, lower=0.5, upper=1), Link(0.5, 1))
+TEXTBOOK_KAPPA = Prior(_named("LogNormal", mu=math.log(2), sigma=0.5), LOG)
+
+
+def as_distribution(key: str, prior: Any) -> Distribution:
+    """Read a `bambi.Prior`, or the `{"family": ..., "arguments": ...}` that a saved fit holds."""
+    if isinstance(prior, Mapping) and prior.keys() == {"family", "arguments"}:
+        family, arguments = prior["family"], prior["arguments"]
+    elif hasattr(prior, "name") and hasattr(prior, "args") and getattr(prior, "dist", None) is None:
+        family, arguments = prior.name, prior.args
+    else:
+        raise InputError(f"The prior of {key!r} must be a bambi.Prior that names a PyMC distribution, not {prior!r}.")
+    try:
+        distribution = _named(str(family), **{name: float(np.asarray(value).item()) for name, value in arguments.items()})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Each argument of the prior of {key!r} must be one number.") from error
+    return distribution
+
+
+def user_prior(key: str, distribution: Distribution, allowed: Link, link: Link = IDENTITY) -> Prior:
+    """A user's prior, once its support is found to lie within `allowed`."""
+    support = _support(key, distribution)
+    if support.lower < allowed.lower or support.upper > allowed.upper:
+        ends = [f"{side}={end:g}" for side, end in allowed._asdict().items() if math.isfinite(end)]
+        raise InputError(
+            f"The prior {distribution} covers {support.lower:g} to {support.upper:g}, but {key} lies from "
+            f"{allowed.lower:g} to {allowed.upper:g}. Truncate it by adding {', '.join(ends)}."
+        )
+    return Prior(distribution, support, link)
+
+
+@cache
+def _support(key: str, distribution: Distribution) -> Link:
+    import pymc as pm
+
+    family, arguments, bounds = distribution.split()
+    try:
+        with pm.Model(model=None) as model:
+            variable = family("x", **arguments)
+        transform = model.rvs_to_transforms[variable]
+        ends = pt.as_tensor(np.array([-1e300, 1e300]))
+        ends = ends if transform is None else transform.backward(ends, *variable.owner.inputs)
+        with np.errstate(all="ignore"):
+            lower, upper = (end if abs(end) < 1e299 else end * math.inf for end in sorted(ends.eval(mode="FAST_COMPILE")))
+            support = Link(float(max(lower, bounds.get("lower", lower))), float(min(upper, bounds.get("upper", upper))))
+            inside = support.inverse(pt.as_tensor(np.array([-1.0, 1.0])))
+            density = distribution.log_density(inside).eval(mode="FAST_COMPILE")
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(f"The prior {distribution} of {key!r} is not valid: {str(error).splitlines()[0]}") from error
+    if not (support.lower < support.upper and np.isfinite(density).all()):
+        raise InputError(f"The prior {distribution} of {key!r} gives no value any probability. Check its numbers.")
+    return support

@@ -1,0 +1,167 @@
+"""The named quantities that a model reports, as functions of its state."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pytensor.tensor import TensorVariable
+
+from circpymc.data.study import Study
+from circpymc.graphs.inputs import Inputs, Key, scatter
+from circpymc.models import population
+from circpymc.models.population import State
+from circpymc.models.regression import Grouping, Regression
+from circpymc.models.structure import Effect, Structure
+
+
+class Quantity(NamedTuple):
+    """One variable of a fit's posterior.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"typical", "participant", "baseline", "slope", "spread", "correlation"}
+    parameter : str
+        The parameter that it belongs to; empty for correlations.
+    dim : str or None
+        Its dimension, or None for a scalar.
+    parts : tuple
+        For spreads, the effects whose spreads it lays end to end.
+    """
+
+    name: str
+    kind: str
+    parameter: str
+    dim: str | None
+    parts: tuple[Effect, ...] = ()
+
+
+def list_quantities(structure: Structure, regression: Regression, study: Study) -> tuple[tuple[Quantity, ...], dict[str, list[Any]]]:
+    """What a model reports, and the labels along each dimension."""
+    coords = {"group": study.groups.tolist(), "participant": study.participants.tolist()}
+    free = list(regression.terms)
+    has_typical = {name: "participant" not in regression.terms[name].variables for name in free}
+    by_group = {name: "group" in regression.terms[name].variables for name in free}
+    by_participant = {name: regression.varies_by_participant(name) for name in free}
+    for name in _derived_names(structure):
+        has_typical[name] = all(has_typical[each] for each in free) and bool(free)
+        by_group[name], by_participant[name] = any(by_group.values()), any(by_participant.values())
+    found = [Quantity(name, "typical", name, "group" if by_group[name] else None) for name in has_typical if has_typical[name]]
+
+    def add(name: str, kind: str, parameter: str, dim: str, labels: list[Any], parts: tuple[Effect, ...] = ()) -> None:
+        if labels:
+            coords[dim] = labels
+            found.append(Quantity(name, kind, parameter, dim, parts))
+
+    for name in free:
+        if regression.baseline(name).variables not in ((), ("group",), ("participant",)):
+            add(f"{name}_baseline", "baseline", name, f"{name}_level", regression.baseline(name).labels)
+        add(f"{name}_slope", "slope", name, f"{name}_term", regression.terms[name].labels)
+    for name in free:
+        others: dict[Effect, list[str]] = {}
+        for effect, grouping in _effects(regression):
+            if effect.parameter == name and effect.is_intercept and grouping.label == "participant":
+                found.append(Quantity(f"{name}_sd", "spread", name, "group" if grouping.has_spread_by_group else None, (effect,)))
+            elif effect.parameter == name:
+                label = f"{grouping.columns[effect].label} | {grouping.label}"
+                others[effect] = [f"{label}, {g}" for g in coords["group"]] if grouping.has_spread_by_group else [label]
+        labels = [label for each in others.values() for label in each]
+        add(f"{name}_effect_sd", "spread", name, f"{name}_effect", labels, tuple(others))
+    add("correlation", "correlation", "", "effect_pair", _pair_labels(structure, regression))
+    found += [Quantity(f"{name}_participant", "participant", name, "participant") for name in by_participant if by_participant[name]]
+    return tuple(found), coords
+
+
+def quantity_graphs(structure: Structure, quantities: tuple[Quantity, ...], state: State, inputs: Inputs) -> list[list[TensorVariable]]:
+    """For each quantity, the vectors or scalars that make it when laid end to end."""
+    kinds = {quantity.kind for quantity in quantities}
+    averaged: dict[str, dict[str, TensorVariable]] = {}
+    if "typical" in kinds:
+        wanted = [each for each in structure.predictors if any(q[1:3] == ("typical", each.parameter) for q in quantities)]
+        on_grid = {each.parameter: population.common_part(each, state, inputs, "grid") for each in wanted}
+        averaged["typical"] = _natural_means(structure, on_grid, inputs, "grid", "group")
+    if "participant" in kinds:
+        on_units = population.link_values(structure, population.common_parts(structure, state, inputs), state, inputs)
+        averaged["participant"] = _natural_means(structure, on_units, inputs, "unit", "participant")
+    predictors = {each.parameter: each for each in structure.predictors}
+
+    def pieces(quantity: Quantity) -> list[TensorVariable]:
+        if quantity.kind in averaged:
+            return [averaged[quantity.kind][quantity.parameter]]
+        if quantity.kind == "correlation":
+            return _correlations(structure, state)
+        predictor = predictors[quantity.parameter]
+        if quantity.kind == "baseline":
+            return [dict(structure.links)[quantity.parameter].inverse(state[predictor.baseline.key])]
+        blocks = predictor.slopes if quantity.kind == "slope" else [effect.spread for effect in quantity.parts]
+        return [state[block.key] / inputs.real(block.name, "scale") for block in blocks]
+
+    return [pieces(quantity) for quantity in quantities]
+
+
+def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
+    """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
+    grid, units, sizes = regression.reference_grid(at), regression.units, regression.sizes
+    arrays = regression.common_arrays(grid, "grid", strict=False)
+    for predictor in regression.predictors:
+        name, terms = predictor.parameter, regression.terms[predictor.parameter]
+        if "participant" not in terms.variables:
+            arrays |= _mean_arrays("grid", name, grid["group"], (regression.baseline(name).find(grid) >= 0).astype(float))
+        if "participant" in units.frame:
+            arrays |= _mean_arrays("unit", name, units.frame["participant"], units.trials.total())
+        for block, place in zip(predictor.slopes, terms.columns.values(), strict=True):
+            arrays[Key(block.name, "scale")] = terms.scale[place]
+    for effect, grouping in _effects(regression):
+        arrays[Key(effect.spread.name, "scale")] = np.full(sizes[effect.spread.key], grouping.columns[effect].scale)
+    return arrays
+
+
+def _mean_arrays(axis: str, parameter: str, labels: pd.Series, weights: np.ndarray) -> dict[Key, np.ndarray]:
+    code, target = labels.array.codes.astype(np.int64), str(labels.name)
+    totals = np.bincount(code, weights, len(labels.cat.categories))
+    with np.errstate(invalid="ignore"):
+        shares = weights / totals[code]
+    return {Key(axis, f"{parameter}.weight"): shares, Key(axis, target): code, Key(target, "zero"): np.zeros(len(totals))}
+
+
+def _natural_means(structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs, axis: str, target: str) -> dict[str, TensorVariable]:
+    """Average on the link scale within each group or participant, and then undo the link."""
+    zero = inputs.real(target, "zero")
+    means = {
+        name: scatter(inputs.real(axis, f"{name}.weight") * value, inputs.index(axis, target), like=zero)
+        for name, value in on_link.items()
+    }
+    values = population.natural_values(structure, means)
+    if structure.agent.derived is not None and len(values) == len(structure.links):
+        derived = structure.agent.derived([source.name for source in structure.sources], SimpleNamespace(**values))
+        values |= {name: value + zero for name, value in derived.items()}
+    return values
+
+
+def _derived_names(structure: Structure) -> list[str]:
+    if structure.agent.derived is None:
+        return []
+    placeholders = SimpleNamespace(**{name: Inputs().real("unit", name) for name, _ in structure.links})
+    return list(structure.agent.derived([source.name for source in structure.sources], placeholders))
+
+
+def _effects(regression: Regression) -> list[tuple[Effect, Grouping]]:
+    return [(effect, grouping) for grouping in regression.groupings.values() for effect in grouping.columns]
+
+
+def _correlations(structure: Structure, state: State) -> list[TensorVariable]:
+    pairs = (pair for factor in structure.factors if factor.partials for pair in combinations(population.cholesky(factor, state), 2))
+    return [sum(first[j] * second[j] for j in first) for first, second in pairs]
+
+
+def _pair_labels(structure: Structure, regression: Regression) -> list[str]:
+    labels = []
+    for factor in structure.factors:
+        grouping = regression.groupings[factor.axis]
+        names = [e.parameter if e.is_intercept else f"{e.parameter}:{grouping.columns[e].label}" for e in factor.effects]
+        suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
+        labels += [f"{a} ~ {b}{suffix}" for a, b in combinations(names, 2) if factor.partials]
+    return labels

@@ -1,0 +1,246 @@
+"""The regression on the link scale that every level and formula comes down to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from circpymc import limits
+from circpymc.data.cells import Distinct, distinct
+from circpymc.data.covariates import read_variables
+from circpymc.data.study import Study
+from circpymc.errors import DataError, InputError, check_choice, listed
+from circpymc.graphs.inputs import Key
+from circpymc.models import priors
+from circpymc.models.formulas import parse
+from circpymc.models.links import IDENTITY, LOG, Link
+from circpymc.models.priors import Prior
+from circpymc.models.specification import Specification
+from circpymc.models.structure import Block, Effect, Factor, Predictor
+from circpymc.models.terms import Levels, Terms, is_categorical, numeric_means
+
+_LKJ_ETA = 2.0
+_LARGEST_GRID = 100_000
+
+
+class Units(NamedTuple):
+    """The kinds of trial that can differ in their parameters: the variables' distinct rows."""
+
+    frame: pd.DataFrame
+    trials: Distinct
+
+
+class Column(NamedTuple):
+    """What an effect multiplies: 1, or the column of `terms` at `position`."""
+
+    label: str
+    terms: Terms
+    position: int | None
+
+    @property
+    def scale(self) -> float:
+        """What the column was divided by."""
+        return 1.0 if self.position is None else float(self.terms.scale[self.position])
+
+    def values(self, frame: pd.DataFrame) -> np.ndarray:
+        """The column on some rows."""
+        return np.ones(len(frame)) if self.position is None else self.terms.matrix(frame)[:, self.position]
+
+
+@dataclass
+class Grouping:
+    """A grouping factor in one study."""
+
+    levels: Levels
+    has_spread_by_group: bool
+    columns: dict[Effect, Column] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """The factor as a formula writes it."""
+        return ":".join(self.levels.variables)
+
+
+class Regression:
+    """Formulas, resolved against a study.
+
+    Attributes
+    ----------
+    predictors, factors : tuple
+        The data-free description that graphs are built from.
+    terms : dict
+        Each free parameter's common terms.
+    groupings : dict
+        Each factor's levels and columns, by its axis.
+    units : Units
+    priors : dict
+        Each prior, under the key by which a user would replace it.
+    """
+
+    def __init__(self, specification: Specification, study: Study) -> None:
+        self._specification = specification
+        parameters = specification.parameters(study)
+        formulas = {name: parse(name, text) for name, text in specification.formulas(study).items()}
+        names = {name for formula in formulas.values() for name in formula.variables}
+        if any(formula.varying for formula in formulas.values()):
+            names.add("participant")
+        self.variables = ["group", *sorted(names - {"group"}, key=lambda name: (name != "participant", name))]
+        self._label_variables = {name for formula in formulas.values() for name in formula.factors}
+        self._is_grouped = "group" in names or "participant" in names
+        self.units = self._distinct_rows(read_variables(study, self.variables, self._label_variables))
+        self.priors: dict[str, Prior] = {}
+        self.terms: dict[str, Terms] = {}
+        self.groupings: dict[str, Grouping] = {}
+        predictors = []
+        for name, formula in formulas.items():
+            typical = self._prior(name, parameters[name].default_prior(specification.prior_set), parameters[name].link, natural=True)
+            predictors.append(self._predictor(name, formula.common, typical))
+            for variables, terms in formula.varying.items():
+                self._add_effects(name, variables, terms)
+        self.predictors = tuple(predictors)
+        self.factors = tuple(self._factor(axis, tuple(each.columns)) for axis, each in self.groupings.items())
+        for key in specification.priors:
+            check_choice("prior", key, list(self.priors))
+        limits.check_limit("parameters", sum(self.sizes.values()), limits.PARAMETERS, "Use a simpler formula or level.")
+
+    @property
+    def sizes(self) -> dict[Key, int]:
+        """The length of each vector of the state."""
+        sizes = {}
+        for predictor in self.predictors:
+            terms = self.terms[predictor.parameter]
+            sizes[predictor.baseline.key] = len(self.baseline(predictor.parameter))
+            sizes |= {block.key: len(place) for block, place in zip(predictor.slopes, terms.columns.values(), strict=True)}
+        for factor in self.factors:
+            grouping = self.groupings[factor.axis]
+            spreads = len(self.units.frame["group"].cat.categories) if grouping.has_spread_by_group else 1
+            sizes |= {effect.spread.key: spreads for effect in factor.effects}
+            sizes |= {block.key: len(factor.effects) - 1 - j for j, block in enumerate(factor.partials)}
+            sizes |= {effect.key: len(grouping.levels) for effect in factor.effects}
+        return sizes
+
+    def baseline(self, parameter: str) -> Levels:
+        """The levels that have a typical value of their own."""
+        levels = self.terms[parameter].baseline
+        assert levels is not None
+        return levels
+
+    def varies_by_participant(self, parameter: str) -> bool:
+        """Whether participants have values of their own."""
+        has_effects = any(effect.parameter == parameter for each in self.groupings.values() for effect in each.columns)
+        return has_effects or "participant" in self.terms[parameter].variables
+
+    def read_units(self, study: Study, *, with_factors: bool = True) -> Units:
+        """The units of other trials. Without factors, what only groups effects need not be there."""
+        used = {name for terms in self.terms.values() for name in terms.variables}
+        names = [name for name in self.variables if with_factors or name in used or name == "group"]
+        own = self.units.frame
+        frame = read_variables(study, names, [name for name in names if is_categorical(own[name])])
+        if words := [name for name in names if is_categorical(frame[name]) and not is_categorical(own[name])]:
+            raise DataError(f"The column {listed(words)} must hold numbers, as it did in the fitted study.")
+        return self._distinct_rows(frame)
+
+    def reference_grid(self, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Every group crossed with every other factor's levels, with covariates at their means."""
+        frame, at = self.units.frame, at or {}
+        used = {name for terms in self.terms.values() for name in terms.variables} - {"participant"}
+        factors = [name for name in self.variables if is_categorical(frame[name]) and (name in used or name == "group")]
+        levels = [[at[name]] if name in at else frame[name].cat.categories for name in factors]
+        limits.check_limit("combinations of factors", int(np.prod([float(len(each)) for each in levels])), _LARGEST_GRID,
+                           "Move a factor with many levels into a term such as (1 | factor).")
+        grid = pd.MultiIndex.from_product(levels, names=factors).to_frame(index=False)
+        means = numeric_means(frame, self.units.trials.total())
+        return grid.astype({name: frame[name].dtype for name in factors}).assign(**{name: at.get(name, mean) for name, mean in means.items()})
+
+    def common_arrays(self, frame: pd.DataFrame, axis: str, *, strict: bool = True) -> dict[Key, np.ndarray]:
+        """What `population.common_part` reads, for the rows of `frame`."""
+        arrays = {}
+        for predictor in self.predictors:
+            terms, baseline = self.terms[predictor.parameter], self.baseline(predictor.parameter)
+            if not terms.variables <= set(frame.columns):
+                continue
+            arrays[Key(axis, predictor.baseline.name)] = baseline.index(frame) if strict else np.maximum(baseline.find(frame), 0)
+            matrix = terms.matrix(frame)
+            for block, place in zip(predictor.slopes, terms.columns.values(), strict=True):
+                row, column = np.nonzero(matrix[:, place])
+                entries = f"{axis}.{block.name}"
+                arrays |= {Key(entries, "row"): row, Key(entries, "column"): column, Key(entries, "value"): matrix[row, place[column]]}
+        return arrays
+
+    def effect_arrays(self, frame: pd.DataFrame, *, as_new: bool = False) -> dict[Key, np.ndarray]:
+        """What `population.link_values` reads. With `as_new`, levels are numbered afresh."""
+        arrays = {}
+        for axis, grouping in self.groupings.items():
+            levels = Levels(grouping.levels.variables, frame) if as_new else grouping.levels
+            arrays[Key("unit", axis)] = levels.index(frame)
+            by_group = Levels(["group"], self.units.frame).index(levels.examples) if grouping.has_spread_by_group else None
+            arrays[Key(axis, "spread")] = np.zeros(len(levels), int) if by_group is None else by_group
+            arrays |= {Key("unit", effect.key.name): column.values(frame) for effect, column in grouping.columns.items()}
+        return arrays
+
+    def _distinct_rows(self, variables: pd.DataFrame) -> Units:
+        # The group is always carried, but it splits trials only where a formula can tell.
+        columns = [column for name, column in variables.items() if name != "group" or self._is_grouped]
+        trials = distinct((each.array.codes if is_categorical(each) else each.to_numpy() for each in columns), len(variables))
+        return Units(variables.iloc[trials.example].reset_index(drop=True), trials)
+
+    def _prior(self, key: str, default: Prior, allowed: Link, *, natural: bool = False) -> Prior:
+        own = self._specification.priors.get(key)
+        self.priors[key] = default if own is None else priors.user_prior(key, own, allowed, allowed if natural else IDENTITY)
+        return self.priors[key]
+
+    def _terms(self, prefix: str, terms: list[Any], *, is_varying: bool) -> Terms:
+        """A user's prior is for a slope in the covariate's own units, so that column is not scaled."""
+        own = [key.removeprefix(f"{prefix}:") for key in self._specification.priors]
+        return Terms(terms, self.units.frame, self.units.trials.total(), is_varying=is_varying, unscaled=own)
+
+    def _predictor(self, name: str, common: list[Any], typical: Prior) -> Predictor:
+        terms = self.terms[name] = self._terms(name, common, is_varying=False)
+        slopes = (
+            Block(f"{name}_term{i}", self._prior(f"{name}:{term}", priors.normal(0, 1), IDENTITY))
+            for i, term in enumerate(terms.columns)
+        )
+        return Predictor(name, Block(f"{name}_link", typical), tuple(slopes))
+
+    def _add_effects(self, name: str, variables: tuple[str, ...], given: list[Any]) -> None:
+        grouping = next((each for each in self.groupings.values() if each.levels.variables == variables), None)
+        if grouping is None:
+            levels = Levels(variables, self.units.frame)
+            if len(levels) < 2:
+                raise InputError(
+                    f"The spread over {':'.join(variables)} cannot be learned from only one. Use level='pooled' or, if "
+                    "the study has more, name their column: Study(data, participant=...)."
+                )
+            is_nested = len(Levels(["group", *variables], self.units.frame)) == len(levels)
+            grouping = Grouping(levels, self._specification.options.spread_by_group and is_nested)
+            word = re.sub(r"\W", "_", "_".join(variables))
+            self.groupings[f"by_{word}" + "_" * sum(axis.startswith(f"by_{word}") for axis in self.groupings)] = grouping
+        axis = next(axis for axis, each in self.groupings.items() if each is grouping)
+        terms = self._terms(f"{name}_sd", given, is_varying=True)
+        columns = [(f"{name}_sd", Column("1", terms, None))] if terms.baseline is not None else []
+        columns += [(f"{name}_sd:{term}", Column(terms.labels[i], terms, i)) for term, place in terms.columns.items() for i in place]
+        for key, column in columns:
+            stem = f"{name}_{axis}" + ("" if column.position is None else f"_{column.position}")
+            spread = Block(f"{stem}_spread", self._prior(key, priors.HALF_NORMAL, LOG))
+            grouping.columns[Effect(name, Key(axis, f"{stem}_z"), spread, column.position is None)] = column
+
+    def _factor(self, axis: str, effects: tuple[Effect, ...]) -> Factor:
+        size = len(effects)
+        if not self._specification.options.correlated or size < 2:
+            return Factor(axis, effects, ())
+        limits.check_limit("correlated effects", size, limits.CORRELATED_EFFECTS, "Pass correlated=False.")
+        eta = self._lkj_eta()
+        # Under LKJ(η) the partial correlations of a C-vine are independent betas on (-1, 1).
+        shapes = [eta + (size - 2 - j) / 2 for j in range(size - 1)]
+        return Factor(axis, effects, tuple(Block(f"{axis}_partial{j}", priors.beta(b)) for j, b in enumerate(shapes)))
+
+    def _lkj_eta(self) -> float:
+        lkj = self._specification.priors.get("correlation", priors.Distribution("LKJ", (("eta", _LKJ_ETA),)))
+        eta = dict(lkj.arguments).get("eta", 0)
+        if lkj.family not in ("LKJ", "LKJCorr") or len(lkj.arguments) != 1 or not 0 < eta < np.inf:
+            raise InputError("The prior of 'correlation' must be Prior('LKJ', eta=...), with eta above 0.")
+        self.priors["correlation"] = Prior(lkj)
+        return eta
