@@ -1,0 +1,14 @@
+"""Hierarchical Bayesian models of circular inference."""
+
+import lazy_loader
+
+# Names load on first use, so that importing the package, and `circpymc --help`, are instant.
+_get_lazily, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version(__name__)
+    return _get_lazily(name)

@@ -23,6 +23,8 @@ from circpymc.files import PathLike
 
 type Files = PathLike | Sequence[PathLike]
 
+FILE_ROW = "row in the file"
+
 _SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 50
@@ -58,7 +60,7 @@ def read_rows(path: Files, encoding: str, sheet: str | None) -> pd.DataFrame:
     size = sum(file.stat().st_size for file in files)
     limits.check_limit("bytes", size, limits.FILE_BYTES, _TOO_MANY_ROWS)
     tables = [_read_file(file, encoding, sheet) for file in files]
-    table = tables[0] if len(tables) == 1 else _join(files, tables)
+    table = (tables[0] if len(tables) == 1 else _join(files, tables)).rename_axis(FILE_ROW)
     if all(file.suffix.lower() == ".parquet" for file in files):
         return table
     return pd.DataFrame({name: _typed(column) for name, column in table.items()}, index=table.index)

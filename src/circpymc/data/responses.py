@@ -14,10 +14,10 @@ from circpymc.errors import counted, listed
 _LONGEST_RESPONSE_SECONDS = 100
 
 
-def keep_answered_trials(table: Table, columns: Columns) -> int:
-    """Leave out rows with no response, note them, and return how many were trials."""
+def keep_answered_trials(table: Table, columns: Columns) -> tuple[np.ndarray, int]:
+    """Leave out rows with no response. Returns the positions kept, and how many trials were not."""
     if any(table.column(name) is None for name in columns.responses.values()):
-        return 0
+        return np.arange(len(table.frame)), 0
     unanswered = np.any([table.is_empty(name) for name in columns.responses.values()], axis=0)
     no_evidence = np.ones(len(table.frame), bool)
     for name in columns.evidence:
@@ -34,7 +34,7 @@ def keep_answered_trials(table: Table, columns: Columns) -> int:
         table.raise_problems()
     if (missed | no_trial).any():
         table.frame = table.frame[~(missed | no_trial)]
-    return int(missed.sum())
+    return np.flatnonzero(~(missed | no_trial)), int(missed.sum())
 
 
 def _is_no_answer(table: Table, columns: Columns) -> np.ndarray:

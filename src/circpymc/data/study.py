@@ -15,7 +15,7 @@ from circpymc.data import layouts, people, responses
 from circpymc.data.cells import Distinct, distinct
 from circpymc.data.evidence import ENCODINGS, Encoding, Evidence
 from circpymc.data.layouts import Columns
-from circpymc.data.reading import Files, read_rows
+from circpymc.data.reading import FILE_ROW, Files, read_rows
 from circpymc.data.table import Table, find_column
 from circpymc.errors import DataError, InputError, check_choice, counted, listed
 
@@ -63,6 +63,8 @@ class Study:
         ``"choice"`` (1 for red), ``"rating"`` and ``"response_time"``, where given.
     participant, group : Categorical
         Each trial's labels.
+    rows : ndarray
+        Each trial's position among the user's rows.
     left_out : int
         The number of trials that had no response.
     notes : list of str
@@ -112,7 +114,7 @@ class Study:
 
     def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
         table = Table(frame.copy(deep=False))
-        self.left_out = responses.keep_answered_trials(table, columns) if has_responses else 0
+        self.rows, self.left_out = responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)
         self.observed = responses.read_responses(table, columns) if has_responses else {}
         self.evidence: dict[str, Evidence] = {}
         for name, source in columns.sources.items():
@@ -121,7 +123,8 @@ class Study:
                 raise InputError(f"Two sources are named {listed(clash)}. Rename one.")
             self.evidence |= read
         limits.check_limit("sources", len(self.evidence), limits.SOURCES, "Pool some into counts.")
-        self.participant, self.group = people.read_people(table, columns, has_responses)
+        self._people = people.read_people(table, columns, has_responses)
+        self.participant, self.group = self._people.participant, self._people.group
         table.raise_problems()
         self.frame, self.columns, self.notes = table.frame, columns, table.notes
 
@@ -131,6 +134,11 @@ class Study:
     def __repr__(self) -> str:
         sources = [f"{name}: {source}" for name, source in self.columns.sources.items()]
         return "\n  ".join([f"Study of {self.description}", *sources, *self.notes])
+
+    @property
+    def index(self) -> pd.Index:
+        """The trials' labels in the caller's frame, or in the one that `read_trials` would give."""
+        return pd.Index(self.rows) if self.frame.index.name == FILE_ROW else self.frame.index
 
     @property
     def participants(self) -> pd.Index:
@@ -208,17 +216,12 @@ class Study:
             )
         return Study.from_columns(frame, columns, has_responses)
 
-    def take(self, rows: np.ndarray) -> "Study":
-        """The trials at some positions, or where a mask is true."""
-        part = copy.copy(self)
-        for cached in ("cells", "group_of_participant"):
-            vars(part).pop(cached, None)
-        part.frame = self.frame.iloc[rows]
-        part.evidence = {name: source.take(rows) for name, source in self.evidence.items()}
-        part.observed = {kind: values[rows] for kind, values in self.observed.items()}
-        part.participant = self.participant[rows].remove_unused_categories()
-        part.group = self.group[rows].remove_unused_categories()
-        return part
+    def among(self, known: "Study", *, by_participant: bool) -> "Study":
+        """The same trials, with groups and perhaps participants labelled as `known` labels them."""
+        study = copy.copy(self)
+        vars(study).pop("group_of_participant", None)
+        study.participant, study.group = people.match_people(self._people, known._people, by_participant)
+        return study
 
     def with_responses(self, observed: Mapping[str, np.ndarray]) -> "Study":
         """The same trials with other responses, written into the frame in the user's coding."""
@@ -247,7 +250,7 @@ def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None
     if data.empty:
         raise DataError("The table is empty. Give one row for each trial.")
     # Ids moved into the index would otherwise go unseen, and everyone be taken for one person.
-    hidden = [name for name in data.index.names if name is not None and name not in data.columns]
+    hidden = [name for name in data.index.names if name not in (None, FILE_ROW, *data.columns)]
     return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
 
 
@@ -274,4 +277,5 @@ def _sources(frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout
                     f"{word!r} cannot name a source or role, since it becomes part of parameters' names. "
                     "Use a word such as 'self', 'social' or 'adviser_1'."
                 )
-    return dict(sources)
+    # `p` and `rho` weigh the first source, which users expect to be their own evidence.
+    return dict(sorted(sources.items(), key=lambda source: source[0] != "self"))

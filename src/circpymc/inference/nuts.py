@@ -12,9 +12,10 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from circpymc.errors import SamplingError
 from circpymc.graphs.kernel import BoundKernel, cached_cfunc
+from circpymc.inference.settings import Run
 
 # nutpie's names, and ArviZ's for the same statistics.
-_STATISTICS = {
+STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
     "n_steps": "n_steps",
@@ -33,19 +34,9 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
-def run_nuts(
-    kernel: BoundKernel,
-    start: Callable[[np.random.Generator], np.ndarray],
-    *,
-    seed: int,
-    tune: int,
-    draws: int,
-    chains: int,
-    cores: int,
-    target_accept: float,
-    advance: Callable[[float], None],
-) -> Chains:
+def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray], run: Run, advance: Callable[[float], None]) -> Chains:
     """Sample positions, calling `advance` with the share of the work that is done."""
+    tune, draws, chains = run.tune, run.draws, run.chains
     done = [0.0]
 
     def note_progress(progress: list[Any]) -> None:
@@ -57,9 +48,9 @@ def run_nuts(
             tune=tune,
             draws=draws,
             chains=chains,
-            cores=cores,
-            seed=seed,
-            target_accept=target_accept,
+            cores=run.cores,
+            seed=run.seed,
+            target_accept=run.target_accept,
             progress_bar=False,
             progress_callback=note_progress,
             return_raw_trace=True,
@@ -80,7 +71,7 @@ def run_nuts(
         values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1).T
     return Chains(
         values.reshape(kernel.size, -1),
-        {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in _STATISTICS.items()},
+        {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in STATISTICS.items()},
     )
 
 

@@ -22,13 +22,14 @@ class Posterior:
     reach: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, outcome: np.ndarray) -> "Posterior":
-        """The posterior in non-centred coordinates."""
-        arrays = model.cells(outcome).arrays
+    def of(cls, model: Model, outcome: np.ndarray, keep: np.ndarray | None = None) -> "Posterior":
+        """The posterior given the trials in `keep`, or all, in non-centred coordinates."""
+        cells = model.cells(outcome)
+        arrays = cells.arrays if keep is None else cells.keeping(keep)
         sizes, trials = model.regression.sizes, model.regression.units.trials.total()
         for effect in model.structure.effects:
             level, column = arrays[Key("unit", effect.key.axis)], arrays[Key("unit", effect.key.name)]
-            arrays[centring_key(effect, "share")] = _projection(level, column, trials, effect.is_intercept)
+            arrays[centring_key(effect, "share")] = _projection(level, column, trials)
             arrays[centring_key(effect, "precision")] = arrays[centring_key(effect, "pull")] = np.zeros(sizes[effect.key])
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
         starts = model.response.start(outcome)
@@ -71,7 +72,7 @@ class Posterior:
         return dict(zip(keys, np.split(positions, np.cumsum([sizes[key] for key in keys])[:-1]), strict=True))
 
 
-def _projection(level: np.ndarray, column: np.ndarray, trials: np.ndarray, is_intercept: bool) -> np.ndarray:
+def _projection(level: np.ndarray, column: np.ndarray, trials: np.ndarray) -> np.ndarray:
     """Weights that regress the units' common part on an effect's column, within each level."""
     weight = np.bincount(level, trials * column**2)[level]
     return np.divide(trials * column, weight, out=np.zeros(len(level)), where=weight > 0)
@@ -83,6 +84,7 @@ def _pseudo_observation(mean: np.ndarray, sd: np.ndarray, value: np.ndarray) -> 
     centred_mean = mean - mean.mean(axis=1, keepdims=True)
     slope = (centred_mean * value).mean(axis=1) / np.maximum(centred_mean.var(axis=1), 1e-12)
     residual = (value - np.clip(slope, 0, 1)[:, None] * centred_mean).var(axis=1)
-    precision = np.maximum(1 / np.maximum(residual, 1e-6) - prior_precision, 0)
-    pull = precision * value.mean(axis=1) + prior_precision * (value - mean).mean(axis=1)
-    return precision, np.where(precision > 0, pull, 0)
+    # Many likelihoods here are flat on one side, which a normal observation overstates.
+    precision = np.maximum(1 / np.maximum(residual, 1e-6) - 1.5 * prior_precision, 0)
+    weight = precision / (precision + prior_precision)
+    return precision, precision * value.mean(axis=1) + weight * prior_precision * (value - mean).mean(axis=1)

@@ -12,10 +12,19 @@ from circpymc.models.likelihood import source_axis
 
 
 class Cells(NamedTuple):
-    """The arrays that `Likelihood` reads, and each trial's cell."""
+    """The arrays that `Likelihood` reads, each trial's cell and, where cells hold means, its outcome."""
 
     arrays: dict[Key, np.ndarray]
     trials: Distinct
+    outcome: np.ndarray | None
+
+    def keeping(self, keep: np.ndarray) -> dict[Key, np.ndarray]:
+        """The arrays with some trials left out. Units and levels stay, so states keep their shape."""
+        trials = self.trials.total(keep)
+        arrays = self.arrays | {Key("cell", "trials"): trials}
+        if self.outcome is not None:
+            arrays[Key("cell", "outcome")] = self.trials.total(keep * self.outcome) / np.maximum(trials, 1)
+        return {key: values[trials > 0] if key.axis == "cell" else values for key, values in arrays.items()}
 
 
 def collapse(
@@ -54,7 +63,7 @@ def collapse(
         pairs = distinct([unit, distinct(source.arrays.values(), len(source.log_odds)).code[kind]], cells.size)
         arrays |= {Key("cell", axis): pairs.code, Key(axis, "unit"): unit[pairs.example]}
         arrays |= {Key(axis, field): values[kind[pairs.example]] for field, values in source.arrays.items()}
-    return Cells(arrays, cells)
+    return Cells(arrays, cells, None if by_outcome else outcome)
 
 
 def _leans_green(evidence: list[Evidence]) -> np.ndarray:

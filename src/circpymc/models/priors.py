@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,20 @@ class Prior:
         is_inside = (values >= self.support.lower) & (values <= self.support.upper)
         density = stated + _apply(self, "_log_slope", coefficients) - _log_mass(self)
         return np.where(is_inside, density, -np.inf)
+
+    @cached_property
+    def sd(self) -> float:
+        """The coefficient's standard deviation, by quadrature."""
+        grid = np.linspace(-40, 40, 8001)
+        weights = np.nan_to_num(np.exp(_apply(self, "_position_density", grid)))
+        values = _apply(self, "_position_coefficient", grid)[weights > 1e-12]
+        return float(np.sqrt(np.cov(values, aweights=weights[weights > 1e-12], ddof=0))) if len(values) > 1 else 0.0
+
+    def _position_coefficient(self, position: TensorVariable) -> TensorVariable:
+        return self.from_position(position)[0]
+
+    def _position_density(self, position: TensorVariable) -> TensorVariable:
+        return self.from_position(position)[1]
 
     def _stated_density(self, coefficient: TensorVariable) -> TensorVariable:
         return self.distribution.log_density(self.value(coefficient))

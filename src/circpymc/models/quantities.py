@@ -70,7 +70,7 @@ def list_quantities(structure: Structure, regression: Regression, study: Study) 
                 others[effect] = [f"{label}, {g}" for g in coords["group"]] if grouping.has_spread_by_group else [label]
         labels = [label for each in others.values() for label in each]
         add(f"{name}_effect_sd", "spread", name, f"{name}_effect", labels, tuple(others))
-    add("correlation", "correlation", "", "effect_pair", _pair_labels(structure, regression))
+    add("correlation", "correlation", "", "effect_pair", [label for factor in structure.factors for label in regression.pair_labels(factor)])
     found += [Quantity(f"{name}_participant", "participant", name, "participant") for name in by_participant if by_participant[name]]
     return tuple(found), coords
 
@@ -104,7 +104,7 @@ def quantity_graphs(structure: Structure, quantities: tuple[Quantity, ...], stat
 
 def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
     """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
-    grid, units, sizes = regression.reference_grid(at), regression.units, regression.sizes
+    grid, units = regression.reference_grid(at), regression.units
     arrays = regression.common_arrays(grid, "grid", strict=False)
     for predictor in regression.predictors:
         name, terms = predictor.parameter, regression.terms[predictor.parameter]
@@ -112,11 +112,7 @@ def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None)
             arrays |= _mean_arrays("grid", name, grid["group"], (regression.baseline(name).find(grid) >= 0).astype(float))
         if "participant" in units.frame:
             arrays |= _mean_arrays("unit", name, units.frame["participant"], units.trials.total())
-        for block, place in zip(predictor.slopes, terms.columns.values(), strict=True):
-            arrays[Key(block.name, "scale")] = terms.scale[place]
-    for effect, grouping in _effects(regression):
-        arrays[Key(effect.spread.name, "scale")] = np.full(sizes[effect.spread.key], grouping.columns[effect].scale)
-    return arrays
+    return arrays | {Key(key.axis, "scale"): scale for key, scale in regression.scales.items()}
 
 
 def _mean_arrays(axis: str, parameter: str, labels: pd.Series, weights: np.ndarray) -> dict[Key, np.ndarray]:
@@ -155,13 +151,3 @@ def _effects(regression: Regression) -> list[tuple[Effect, Grouping]]:
 def _correlations(structure: Structure, state: State) -> list[TensorVariable]:
     pairs = (pair for factor in structure.factors if factor.partials for pair in combinations(population.cholesky(factor, state), 2))
     return [sum(first[j] * second[j] for j in first) for first, second in pairs]
-
-
-def _pair_labels(structure: Structure, regression: Regression) -> list[str]:
-    labels = []
-    for factor in structure.factors:
-        grouping = regression.groupings[factor.axis]
-        names = [e.parameter if e.is_intercept else f"{e.parameter}:{grouping.columns[e].label}" for e in factor.effects]
-        suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
-        labels += [f"{a} ~ {b}{suffix}" for a, b in combinations(names, 2) if factor.partials]
-    return labels

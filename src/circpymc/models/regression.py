@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +12,9 @@ import pandas as pd
 
 from circpymc import limits
 from circpymc.data.cells import Distinct, distinct
-from circpymc.data.covariates import read_variables
+from circpymc.data.covariates import column_of, read_variables
 from circpymc.data.study import Study
+from circpymc.data.table import find_column
 from circpymc.errors import DataError, InputError, check_choice, listed
 from circpymc.graphs.inputs import Key
 from circpymc.models import priors
@@ -37,6 +40,7 @@ class Column(NamedTuple):
     """What an effect multiplies: 1, or the column of `terms` at `position`."""
 
     label: str
+    prior_key: str
     terms: Terms
     position: int | None
 
@@ -106,7 +110,7 @@ class Regression:
             check_choice("prior", key, list(self.priors))
         limits.check_limit("parameters", sum(self.sizes.values()), limits.PARAMETERS, "Use a simpler formula or level.")
 
-    @property
+    @cached_property
     def sizes(self) -> dict[Key, int]:
         """The length of each vector of the state."""
         sizes = {}
@@ -122,6 +126,24 @@ class Regression:
             sizes |= {effect.key: len(grouping.levels) for effect in factor.effects}
         return sizes
 
+    @cached_property
+    def scales(self) -> dict[Key, np.ndarray]:
+        """For slopes and spreads, what turns the covariate's own units into those of the state."""
+        scales = {}
+        for predictor in self.predictors:
+            terms = self.terms[predictor.parameter]
+            scales |= {block.key: terms.scale[place] for block, place in zip(predictor.slopes, terms.columns.values(), strict=True)}
+        for grouping in self.groupings.values():
+            scales |= {effect.spread.key: np.full(self.sizes[effect.spread.key], column.scale) for effect, column in grouping.columns.items()}
+        return scales
+
+    def pair_labels(self, factor: Factor) -> list[str]:
+        """A name for each pair of a factor's effects, if they are correlated."""
+        grouping = self.groupings[factor.axis]
+        names = [e.parameter if e.is_intercept else f"{e.parameter}:{column.label}" for e, column in grouping.columns.items()]
+        suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
+        return [f"{a} ~ {b}{suffix}" for a, b in combinations(names, 2) if factor.partials]
+
     def baseline(self, parameter: str) -> Levels:
         """The levels that have a typical value of their own."""
         levels = self.terms[parameter].baseline
@@ -135,13 +157,26 @@ class Regression:
 
     def read_units(self, study: Study, *, with_factors: bool = True) -> Units:
         """The units of other trials. Without factors, what only groups effects need not be there."""
-        used = {name for terms in self.terms.values() for name in terms.variables}
+        columns = [column for grouping in self.groupings.values() for column in grouping.columns.values()]
+        used = {name for terms in (*self.terms.values(), *(each.terms for each in columns)) for name in terms.variables}
         names = [name for name in self.variables if with_factors or name in used or name == "group"]
         own = self.units.frame
         frame = read_variables(study, names, [name for name in names if is_categorical(own[name])])
         if words := [name for name in names if is_categorical(frame[name]) and not is_categorical(own[name])]:
             raise DataError(f"The column {listed(words)} must hold numbers, as it did in the fitted study.")
         return self._distinct_rows(frame)
+
+    def with_new_levels(self, units: Units, study: Study, *, one_level: bool) -> Units:
+        """Give units the grouping factors that they lack: one level in all, or else the study's own.
+
+        A factor that the study lacks too, such as the pair, gets a level for each participant.
+        """
+        lacking = [name for name in self.variables if name not in units.frame]
+        if one_level:
+            return units._replace(frame=units.frame.assign(**dict.fromkeys(lacking, units.frame["group"])))
+        present = [name for name in lacking if name == "participant" or find_column(study.frame, column_of(study, name))]
+        frame = units.frame.iloc[units.trials.code].reset_index(drop=True).join(read_variables(study, present, present))
+        return self._distinct_rows(frame.assign(**{name: study.participant for name in lacking if name not in present}))
 
     def reference_grid(self, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Every group crossed with every other factor's levels, with covariates at their means."""
@@ -220,11 +255,11 @@ class Regression:
             self.groupings[f"by_{word}" + "_" * sum(axis.startswith(f"by_{word}") for axis in self.groupings)] = grouping
         axis = next(axis for axis, each in self.groupings.items() if each is grouping)
         terms = self._terms(f"{name}_sd", given, is_varying=True)
-        columns = [(f"{name}_sd", Column("1", terms, None))] if terms.baseline is not None else []
-        columns += [(f"{name}_sd:{term}", Column(terms.labels[i], terms, i)) for term, place in terms.columns.items() for i in place]
-        for key, column in columns:
+        columns = [Column("1", f"{name}_sd", terms, None)] if terms.baseline is not None else []
+        columns += [Column(terms.labels[i], f"{name}_sd:{term}", terms, i) for term, place in terms.columns.items() for i in place]
+        for column in columns:
             stem = f"{name}_{axis}" + ("" if column.position is None else f"_{column.position}")
-            spread = Block(f"{stem}_spread", self._prior(key, priors.HALF_NORMAL, LOG))
+            spread = Block(f"{stem}_spread", self._prior(column.prior_key, priors.HALF_NORMAL, LOG))
             grouping.columns[Effect(name, Key(axis, f"{stem}_z"), spread, column.position is None)] = column
 
     def _factor(self, axis: str, effects: tuple[Effect, ...]) -> Factor:

@@ -1,0 +1,32 @@
+from . import analysis as analysis
+from . import models as models
+from . import planning as planning
+from . import plots as plots
+from . import validation as validation
+from .analysis.contrasting import contrasts as contrasts
+from .analysis.descriptives import describe as describe
+from .analysis.levels import compare_levels as compare_levels
+from .data.designs import design as design
+from .data.evidence import Counts as Counts
+from .data.evidence import LogOdds as LogOdds
+from .data.evidence import Panel as Panel
+from .data.evidence import Probability as Probability
+from .data.evidence import Proportion as Proportion
+from .data.evidence import Vote as Vote
+from .data.reading import read_trials as read_trials
+from .data.study import Study as Study
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import DataError as DataError
+from .errors import InputError as InputError
+from .inference.fitting import fit as fit
+from .inference.result import Fit as Fit
+from .inference.result import load as load
+from .inference.simulation import example_study as example_study
+from .inference.simulation import simulate as simulate
+from .reporting.page import report as report
+from .validation.calibration import sbc as sbc
+from .validation.comparison import compare as compare
+from .validation.leave_one_out import loo as loo
+from .validation.predictive import ppc as ppc
+
+__version__: str

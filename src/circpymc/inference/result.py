@@ -1,0 +1,254 @@
+"""`Fit`: a fitted model."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from circpymc import limits
+from circpymc.data.study import Data, Study
+from circpymc.errors import InputError
+from circpymc.files import PathLike
+from circpymc.inference import prediction, storage
+from circpymc.inference.convergence import Convergence
+from circpymc.inference.identifiability import cautions
+from circpymc.inference.intervals import interval
+from circpymc.inference.sampling import Sample
+from circpymc.inference.settings import Run
+from circpymc.models.describing import describe_agent, describe_options, describe_priors
+from circpymc.models.model import Model, count_draws
+from circpymc.models.specification import Specification
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model, made by `fit` or `load`.
+
+    Attributes
+    ----------
+    study : Study
+    specification : Specification
+        The agent, level, response, priors and options.
+    idata : xarray.DataTree
+        For ArviZ. Its ``posterior`` is on the natural scale.
+    convergence : Convergence
+    run : Run
+        The sampler's settings, with the seed.
+    notes : list of str
+        What was left out, and what this study cannot show.
+    versions : dict
+        Of the packages that made the fit.
+    """
+
+    model: Model
+    sample: Sample
+    versions: Mapping[str, str]
+    # Results that other functions derive from the draws, such as LOO.
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def study(self) -> Study:
+        """The trials that were fitted."""
+        return self.model.study
+
+    @property
+    def specification(self) -> Specification:
+        """What was asked for."""
+        return self.model.specification
+
+    @property
+    def name(self) -> str:
+        """The agent and level, as in 'ci_loops (hierarchical)'."""
+        return f"{self.specification.agent.name} ({self.specification.level})"
+
+    @property
+    def run(self) -> Run:
+        """The sampler's settings."""
+        return self.sample.run
+
+    @property
+    def convergence(self) -> Convergence:
+        """The diagnostics."""
+        return self.sample.convergence
+
+    @property
+    def converged(self) -> bool:
+        """Whether every convergence check passed."""
+        return self.convergence.ok
+
+    @property
+    def outcome(self) -> np.ndarray:
+        """Each trial's response, as one signed number."""
+        return self.model.response.outcome(self.study.observed)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was left out, and what this study cannot show."""
+        return [*self.study.notes, *cautions(self.model, self.sample.state)]
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The draws, the sampler's statistics and the responses, as ArviZ expects them."""
+        posterior = self.model.dataset(self.sample.values, self.run.chains, self.run.draws)
+        statistics = {name: (("chain", "draw"), values) for name, values in self.sample.statistics.items()}
+        response = self.model.response
+        observed = self.study.observed["choice"].astype(np.int8) if response.is_linear else self.outcome
+        return xr.DataTree.from_dict(
+            {
+                "posterior": posterior,
+                "sample_stats": xr.Dataset(statistics, {dim: posterior[dim] for dim in ("chain", "draw")}),
+                "observed_data": xr.Dataset({response.name: ("trial", observed)}, {"trial": self.study.rows}),
+            }
+        )
+
+    def summary(self, prob: float = 0.9, *, participants: bool | None = None) -> pd.DataFrame:
+        """Tabulate the posterior on the natural scale. Spreads and slopes are on the link scale.
+
+        Parameters
+        ----------
+        prob : float
+            The mass of the equal-tailed interval.
+        participants : bool, optional
+            Whether to list each participant's values. By default only where there are no others.
+
+        Returns
+        -------
+        DataFrame
+            One row for each value, labelled as in ``alpha_self[patient]``.
+        """
+        has_typical = {each.parameter for each in self.model.quantities if each.kind == "typical"}
+        shown = [
+            each
+            for each in self.model.quantities
+            if each.kind != "participant" or (each.parameter not in has_typical if participants is None else participants)
+        ]
+        draws = np.concatenate([self.sample.values[each.name] for each in shown] or [np.empty((0, 2))])
+        labels = pd.Index([label for each in shown for label in self.model.labels(each)], name="parameter")
+        table = pd.DataFrame({"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1), **interval(draws, prob)}, labels)
+        return table.join(self.convergence.table)
+
+    def predict(
+        self,
+        trials: Data | None = None,
+        *,
+        participants: str | None = None,
+        prob: float = 0.9,
+        seed: int | None = None,
+        draws: bool = False,
+    ) -> Any:
+        """Predict P(red) on each trial, or the rating, or P(red) and the mean response time.
+
+        Parameters
+        ----------
+        trials : DataFrame, path or Study, optional
+            With the fitted study's columns; responses are not needed. By default, that study.
+        participants : {"known", "typical", "new"}, optional
+            The fitted participants themselves, their group's typical participant, or new people
+            drawn from the group's population. By default "known" where the trials have a
+            participant column, and otherwise "typical".
+        prob : float
+            The mass of the interval.
+        seed : int, optional
+            For new participants. By default, the fit's.
+        draws : bool
+            Return every draw, as an `xarray.Dataset`, instead of a summary.
+
+        Returns
+        -------
+        DataFrame
+            One row for each trial: ``p_red`` (the posterior mean), ``p_red_lower``, ``p_red_upper``.
+        """
+        rng = np.random.default_rng(self.run.seed if seed is None else seed)
+        target = prediction.target(self.model, self.sample.state, trials, participants, rng)
+        if draws:
+            return prediction.all_draws(self.model, target, "expected", self.run)
+        return prediction.summarise(self.model, target, "expected", prob)
+
+    def with_log_likelihood(self) -> xr.DataTree:
+        """A copy of `idata` with each trial's log-likelihood for each draw, for ArviZ.
+
+        Returns
+        -------
+        xarray.DataTree
+        """
+        size = len(self.study) * count_draws(self.sample.state)
+        limits.check_limit("log-likelihood values", size, limits.STORED_VALUES, "circpymc.loo(fit) needs none stored.")
+        target = prediction.Target(self.study, self.model.cells(self.outcome, by_outcome=True), self.sample.state)
+        tree = self.idata.copy()
+        tree["log_likelihood"] = prediction.all_draws(self.model, target, "log_density", self.run).rename(log_density=self.model.response.name)
+        return tree
+
+    def save(self, path: PathLike) -> Path:
+        """Write the fit to one netCDF file, which `load` and ArviZ both open.
+
+        Only the columns that the model used are kept. An earlier file is replaced whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        Path
+        """
+        return storage.write(path, self.model, self.sample, self.idata, self.versions)
+
+    def facts(self) -> dict[str, str]:
+        """The lines of the printed form, by their headings."""
+        lines = {
+            "Model": describe_agent(self.specification),
+            "Level": self.specification.level,
+            "Options": describe_options(self.specification),
+            "Priors": "\n".join([self.specification.prior_set, *describe_priors(self.model)]) if self.sample.state else "",
+            "Data": self.study.description,
+            "Evidence": "\n".join(f"{name}: {source}" for name, source in self.study.columns.sources.items()),
+            "Sampling": str(self.run) if self.sample.state else "",
+            "Convergence": str(self.convergence),
+            "Notes": "\n".join(self.notes),
+        }
+        return {heading: text for heading, text in lines.items() if text}
+
+    def __repr__(self) -> str:
+        lines = [f"{heading:<12} " + text.replace("\n", "\n" + " " * 13) for heading, text in self.facts().items()]
+        table = self._short_summary()
+        return "\n".join(lines if table.empty else [*lines, "", table.to_string(max_rows=60, index_names=False)])
+
+    def _repr_html_(self) -> str:
+        cell = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
+        rows = "".join(f"<tr><th {cell}>{heading}</th><td {cell}>{html.escape(text)}</td></tr>" for heading, text in self.facts().items())
+        table = self._short_summary()
+        estimates = "" if table.empty else table.to_html(max_rows=60, index_names=False)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{rows}</table>{estimates}</div>'
+
+    def _short_summary(self) -> pd.DataFrame:
+        table = self.summary()[["median", "lower", "upper"]].round(3)
+        return table.rename(columns={"lower": "5%", "upper": "95%"})
+
+
+def as_fit(fit: object) -> Fit:
+    """Raise unless `fit` is one."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"This needs a Fit, from circpymc.fit or circpymc.load, not {type(fit).__name__}.")
+    return fit
+
+
+def load(path: PathLike, *, agent: Any = None) -> Fit:
+    """Open a saved fit. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : path
+    agent : Agent, optional
+        For a fit of another package's agent, that agent: files hold only its name.
+
+    Returns
+    -------
+    Fit
+    """
+    return Fit(*storage.read(path, agent))
