@@ -7,6 +7,7 @@ from .analysis.contrasting import contrasts as contrasts
 from .analysis.descriptives import describe as describe
 from .analysis.levels import compare_levels as compare_levels
 from .data.designs import design as design
+from .data.designs import design_from as design_from
 from .data.evidence import Counts as Counts
 from .data.evidence import LogOdds as LogOdds
 from .data.evidence import Panel as Panel

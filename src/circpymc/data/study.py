@@ -174,6 +174,11 @@ class Study:
         return distinct(arrays, len(self))
 
     @property
+    def cell_evidence(self) -> list[Evidence]:
+        """Each source's evidence in each of `cells`."""
+        return [source.take(self.cells.example) for source in self.evidence.values()]
+
+    @property
     def description(self) -> str:
         """The study's size, in words."""
         sizes = np.bincount(self.group_of_participant)

@@ -1,12 +1,14 @@
 """Running a program in NumPy, over many draws at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from circpymc.graphs.inputs import Arrays
+from circpymc.graphs.inputs import Arrays, Inputs, Key
 from circpymc.graphs.operations import PRIMITIVES
-from circpymc.graphs.program import Program
+from circpymc.graphs.program import Program, flatten
 
 
 def run(program: Program, arrays: Arrays, rows: np.ndarray | None = None) -> list[np.ndarray]:
@@ -28,6 +30,17 @@ def run(program: Program, arrays: Arrays, rows: np.ndarray | None = None) -> lis
     runner = _Runner(program, arrays)
     with np.errstate(all="ignore"):
         return runner.compute(program.outputs, rows)
+
+
+def apply(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
+    """Apply an elementwise PyTensor function to an array."""
+    return np.broadcast_to(run(_program_of(function), {Key("x", "x"): values})[0], values.shape)
+
+
+@lru_cache(maxsize=256)
+def _program_of(function: Callable[[Any], Any]) -> Program:
+    inputs = Inputs()
+    return flatten(inputs, [function(inputs.real("x", "x"))])
 
 
 class _Runner:

@@ -1,13 +1,12 @@
 """`fit`: from trials to a checked posterior."""
 
-import warnings
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from circpymc.data.study import Data, Study, as_study
-from circpymc.errors import ConvergenceWarning, check_choice
-from circpymc.inference.result import Fit
+from circpymc.errors import check_choice
+from circpymc.inference.result import Fit, warn_if_unconverged
 from circpymc.inference.sampling import sample
 from circpymc.inference.settings import SETTING_NAMES, Settings
 from circpymc.models.agents import Agent
@@ -75,11 +74,10 @@ def fit(
         options.setdefault("correlated", False)
     given = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "seed": seed, "target_accept": target_accept}
     built, settings = prepare(as_study(data), model, level, priors=priors, sampler=sampler, **given, **options)
-    with progress_bar(f"{built.structure.agent.name} ({built.specification.level})", progressbar and bool(built.structure.keys)) as progress:
+    with progress_bar(built.name, progressbar and bool(built.structure.keys)) as progress:
         drawn = sample(built, built.response.outcome(built.study.observed), settings, progress)
     result = Fit(built, drawn, _versions())
-    if not result.converged:
-        warnings.warn(f"{result.name}: {result.convergence}", ConvergenceWarning, stacklevel=2)
+    warn_if_unconverged(result)
     return result
 
 

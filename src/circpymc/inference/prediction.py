@@ -31,7 +31,7 @@ def target(model: Model, state: Draws, trials: Data | None, participants: str | 
     """Prepare a prediction for known, typical or new participants."""
     study = model.study if trials is None else _read_like(model, trials)
     regression = model.regression
-    is_unpooled = any("participant" in terms.variables for terms in regression.terms.values())
+    is_unpooled = regression.depends_on("participant")
     if participants is None:
         participants = "known" if study.columns.participant is not None or is_unpooled else "typical"
     check_choice("kind of participants", participants, ["known", "typical", "new"])
@@ -39,7 +39,7 @@ def target(model: Model, state: Draws, trials: Data | None, participants: str | 
         raise InputError(f"An unpooled fit has no population, and so no {participants} participant. Use level='hierarchical'.")
     if study is not model.study:
         study = study.among(model.study, by_participant=participants == "known" and "participant" in regression.variables)
-        if any("group" in each.variables for each in regression.terms.values()) and study.group.dtype != model.study.group.dtype:
+        if regression.depends_on("group") and study.group.dtype != model.study.group.dtype:
             raise DataError(f"The fit has a value for each group, so the trials need the column {model.study.columns.group!r}.")
     units = regression.read_units(study, with_factors=participants == "known")
     if participants == "known":
@@ -51,7 +51,7 @@ def target(model: Model, state: Draws, trials: Data | None, participants: str | 
         limits.check_limit("new effects", sum(a * b for a, b in shapes.values()), limits.STORED_VALUES, "Predict fewer people at once.")
         draw = rng.standard_normal if participants == "new" else np.zeros
         state = {**state, **{key: draw(shape) for key, shape in shapes.items()}}
-    cells = collapse(study, units.trials.code)
+    cells = collapse(study.cell_evidence, study.cells.code, units.trials.code)
     return Target(study, cells._replace(arrays=cells.arrays | arrays), state)
 
 

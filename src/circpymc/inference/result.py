@@ -1,6 +1,7 @@
 """`Fit`: a fitted model."""
 
 import html
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,7 @@ import xarray as xr
 
 from circpymc import limits
 from circpymc.data.study import Data, Study
-from circpymc.errors import InputError
+from circpymc.errors import ConvergenceWarning, InputError
 from circpymc.files import PathLike
 from circpymc.inference import prediction, storage
 from circpymc.inference.convergence import Convergence
@@ -65,7 +66,7 @@ class Fit:
     @property
     def name(self) -> str:
         """The agent and level, as in 'ci_loops (hierarchical)'."""
-        return f"{self.specification.agent.name} ({self.specification.level})"
+        return self.model.name
 
     @property
     def run(self) -> Run:
@@ -236,6 +237,12 @@ def as_fit(fit: object) -> Fit:
     if not isinstance(fit, Fit):
         raise InputError(f"This needs a Fit, from circpymc.fit or circpymc.load, not {type(fit).__name__}.")
     return fit
+
+
+def warn_if_unconverged(fit: Fit) -> None:
+    """Warn the caller of a public function that its numbers come from an unconverged fit."""
+    if not as_fit(fit).converged:
+        warnings.warn(f"{fit.name}: {fit.convergence}", ConvergenceWarning, stacklevel=3)
 
 
 def load(path: PathLike, *, agent: Any = None) -> Fit:

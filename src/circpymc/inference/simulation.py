@@ -26,7 +26,14 @@ EXAMPLE_PARAMETERS: dict[str, Any] = {
     "w_social_sd": 1.53,
     "alpha_self_sd": 0.82,
     "alpha_social_sd": 0.56,
-    "correlation": {},
+    "correlation": {
+        "w_self ~ w_social": -0.03,
+        "w_self ~ alpha_self": 0.25,
+        "w_self ~ alpha_social": 0.07,
+        "w_social ~ alpha_self": -0.66,
+        "w_social ~ alpha_social": 0.72,
+        "alpha_self ~ alpha_social": -0.33,
+    },
 }
 
 

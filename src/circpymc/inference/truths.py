@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
 
 from circpymc.data import text
 from circpymc.errors import InputError, check_choice, listed
-from circpymc.graphs.arrays import run
-from circpymc.graphs.inputs import Inputs, Key
-from circpymc.graphs.program import flatten
+from circpymc.graphs.inputs import Key
 from circpymc.inference.result import Fit
 from circpymc.models.links import Link
 from circpymc.models.model import Model, count_draws, take_draws
@@ -86,7 +83,7 @@ class _Stated:
         name, levels = predictor.parameter, self.regression.baseline(predictor.parameter)
         link, terms = dict(self.model.structure.links)[name], self.regression.terms[name]
         names = [f"{name}_participant", name] if levels.variables == ("participant",) else [name]
-        state = {predictor.baseline.key: _to_link(link, self._read(names, levels.labels if levels.variables else [None], link))}
+        state = {predictor.baseline.key: link.to_link(self._read(names, levels.labels if levels.variables else [None], link))}
         for block, (term, place) in zip(predictor.slopes, terms.columns.items(), strict=True):
             state[block.key] = self._read([f"{name}:{term}"], [terms.labels[i] for i in place], Link())
         return state
@@ -140,11 +137,3 @@ class _Stated:
 
 def _needed(labels: Collection[Any]) -> str:
     return "one number" if list(labels) == [None] else f"one number, or one for each of {listed(labels, 10)}"
-
-
-def _to_link(link: Link, values: np.ndarray) -> np.ndarray:
-    inputs = Inputs()
-    forward = link.forward(inputs.real("x", "x"))
-    # A value at its bound, such as w = 1, is infinite on the link scale.
-    finite = forward if link == Link() else pt.clip(forward, -200, 200)
-    return run(flatten(inputs, [finite]), {Key("x", "x"): values})[0]

@@ -1,12 +1,12 @@
 """Collapsing trials to cells: trials alike in their parameters and their evidence."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from circpymc.data.cells import Distinct, distinct
 from circpymc.data.evidence import Evidence
-from circpymc.data.study import Study
 from circpymc.graphs.inputs import Key
 from circpymc.models.likelihood import source_axis
 
@@ -28,15 +28,16 @@ class Cells(NamedTuple):
 
 
 def collapse(
-    study: Study, unit: np.ndarray, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = False
+    evidence: Sequence[Evidence], kind: np.ndarray, unit: np.ndarray, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = False
 ) -> Cells:
-    """Collapse a study's trials.
+    """Collapse trials.
 
     Parameters
     ----------
-    study : Study
-    unit : ndarray
-        Each trial's unit.
+    evidence : list of Evidence
+        Each source's, for every kind of evidence that occurs.
+    kind, unit : ndarray
+        Each trial's kind of evidence, and its unit.
     outcome : ndarray, optional
         Each trial's outcome. A cell holds their mean.
     by_outcome : bool
@@ -44,16 +45,14 @@ def collapse(
     mirror : bool
         Also merge trials that are each other's image with red and green swapped.
     """
-    kind = study.cells.code
-    evidence = [source.take(study.cells.example) for source in study.evidence.values()]
     if mirror:
         is_swapped = _leans_green(evidence)
         evidence = [source.mirrored(is_swapped) for source in evidence]
         if outcome is not None:
             outcome = outcome * np.where(is_swapped, -1.0, 1.0)[kind]
-        merged = distinct((values for source in evidence for values in source.arrays.values()), study.cells.size)
+        merged = distinct((values for source in evidence for values in source.arrays.values()), len(is_swapped))
         kind, evidence = merged.code[kind], [source.take(merged.example) for source in evidence]
-    cells = distinct([unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(study))
+    cells = distinct([unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(kind))
     trials, unit, kind = cells.total(), unit[cells.example], kind[cells.example]
     arrays = {Key("cell", "trials"): trials, Key("cell", "unit"): unit}
     if outcome is not None:
@@ -66,7 +65,7 @@ def collapse(
     return Cells(arrays, cells, None if by_outcome else outcome)
 
 
-def _leans_green(evidence: list[Evidence]) -> np.ndarray:
+def _leans_green(evidence: Sequence[Evidence]) -> np.ndarray:
     """Whether the first source that takes a side says green."""
     side = np.zeros(len(evidence[0].log_odds))
     for source in reversed(evidence):

@@ -7,6 +7,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from circpymc.graphs.arrays import apply
+
 # Inverse links stop just short of their bounds, so that a far step of the sampler meets finite
 # values and gradients rather than 0 × ∞.
 _LARGEST_EXPONENT = 200.0
@@ -37,6 +39,11 @@ class Link(NamedTuple):
         if self._bounds == 1:
             return pt.log(value - lower if math.isfinite(lower) else upper - value)
         return value
+
+    def to_link(self, values: np.ndarray) -> np.ndarray:
+        """`forward`, for numbers. A value at its bound, such as w = 1, stays finite."""
+        moved = apply(self.forward, values)
+        return np.clip(moved, -_LARGEST_EXPONENT, _LARGEST_EXPONENT) if self._bounds else moved
 
     def log_slope(self, x: TensorVariable) -> TensorVariable:
         """The logarithm of the inverse link's absolute derivative."""

@@ -50,6 +50,11 @@ class Model:
         if self.can_mirror and agent not in AGENTS.values():
             self._check_symmetry()
 
+    @property
+    def name(self) -> str:
+        """The agent and level, as in 'ci_loops (hierarchical)'."""
+        return f"{self.structure.agent.name} ({self.specification.level})"
+
     def unit_arrays(self, units: Units, *, as_new: bool = False) -> dict[Key, np.ndarray]:
         """The arrays that give some units their parameters."""
         return self.regression.common_arrays(units.frame, "unit") | self.regression.effect_arrays(units.frame, as_new=as_new)
@@ -62,7 +67,8 @@ class Model:
     def cells(self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True) -> Cells:
         """The study's own trials, collapsed. Only cells with outcomes are ever mirrored."""
         cells = collapse(
-            self.study,
+            self.study.cell_evidence,
+            self.study.cells.code,
             self.regression.units.trials.code,
             outcome,
             by_outcome=by_outcome or not self.response.is_linear,
@@ -92,6 +98,12 @@ class Model:
             for each, count, length in zip(wanted, counts, lengths, strict=True):
                 values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[:length]
         return values
+
+    def to_link(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """What `report` returned, with parameters' values moved to their link scales."""
+        links = dict(self.structure.links)
+        natural = {each.name: links[each.parameter] for each in self.quantities if each.kind in ("typical", "participant", "baseline") and each.parameter in links}
+        return {name: natural[name].to_link(each) if name in natural else each for name, each in values.items()}
 
     def dataset(self, values: Mapping[str, np.ndarray], chains: int, draws: int) -> xr.Dataset:
         """What `report` returned, with labelled dimensions."""
@@ -126,10 +138,10 @@ class Model:
         for part in chunks(len(cells), count_draws(state)):
             yield part, self.compute(what, arrays, state, cells[part])
 
-    def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws) -> np.ndarray:
-        """One outcome for each trial and draw."""
+    def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1) -> np.ndarray:
+        """Outcomes of shape (trials, draws), for a state with that many draws or with none."""
         arguments = self.compute("arguments", cells.arrays, state).values()
-        return self.response.draw(rng, *(each[cells.trials.code] for each in arguments))
+        return self.response.draw(rng, *(np.broadcast_to(each[cells.trials.code], (len(cells.trials.code), draws)) for each in arguments))
 
     @cached_property
     def _quantity_arrays(self) -> dict[Key, np.ndarray]:

@@ -11,9 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from circpymc.errors import InputError, check_choice
-from circpymc.graphs.arrays import run
-from circpymc.graphs.inputs import Inputs, Key
-from circpymc.graphs.program import Program, flatten
+from circpymc.graphs.arrays import apply
 from circpymc.models.links import IDENTITY, LOG, LOGIT, Link
 
 PRIOR_SETS = ("weak", "textbook")
@@ -98,24 +96,24 @@ class Prior:
 
         values = pm.draw(self.distribution.variable(size=math.prod(shape)), random_seed=rng, mode="FAST_COMPILE")
         inside = np.clip(values, *np.nextafter(np.add(self.support, self.shift), self.support[::-1]) - self.shift)
-        return _apply(self, "coefficient", inside).reshape(shape)
+        return apply(self.coefficient, inside).reshape(shape)
 
     def log_density(self, coefficients: np.ndarray, *, on_link_scale: bool) -> np.ndarray:
         """The log-density as the prior is stated or, normalised, of the coefficients themselves."""
-        stated = _apply(self, "_stated_density", coefficients)
+        stated = apply(self._stated_density, coefficients)
         if not on_link_scale:
             return stated
-        values = _apply(self, "value", coefficients)
+        values = apply(self.value, coefficients)
         is_inside = (values >= self.support.lower) & (values <= self.support.upper)
-        density = stated + _apply(self, "_log_slope", coefficients) - _log_mass(self)
+        density = stated + apply(self._log_slope, coefficients) - _log_mass(self)
         return np.where(is_inside, density, -np.inf)
 
     @cached_property
     def sd(self) -> float:
         """The coefficient's standard deviation, by quadrature."""
         grid = np.linspace(-40, 40, 8001)
-        weights = np.nan_to_num(np.exp(_apply(self, "_position_density", grid)))
-        values = _apply(self, "_position_coefficient", grid)[weights > 1e-12]
+        weights = np.nan_to_num(np.exp(apply(self._position_density, grid)))
+        values = apply(self._position_coefficient, grid)[weights > 1e-12]
         return float(np.sqrt(np.cov(values, aweights=weights[weights > 1e-12], ddof=0))) if len(values) > 1 else 0.0
 
     def _position_coefficient(self, position: TensorVariable) -> TensorVariable:
@@ -129,16 +127,6 @@ class Prior:
 
     def _log_slope(self, coefficient: TensorVariable) -> TensorVariable:
         return self.link.log_slope(coefficient)
-
-
-@cache
-def _program(prior: Prior, method: str) -> Program:
-    inputs = Inputs()
-    return flatten(inputs, [getattr(prior, method)(inputs.real("block", "x"))])
-
-
-def _apply(prior: Prior, method: str, x: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(run(_program(prior, method), {Key("block", "x"): x})[0], x.shape)
 
 
 @cache
@@ -157,11 +145,13 @@ def _named(family: str, **arguments: float) -> Distribution:
     return Distribution(family, tuple((name, float(value)) for name, value in arguments.items()))
 
 
+@cache
 def normal(mean: float, sd: float) -> Prior:
     """A normal prior on the link scale."""
     return Prior(_named("Normal", mu=mean, sigma=sd))
 
 
+@cache
 def beta(shape: float) -> Prior:
     """A symmetric beta prior."""
     return Prior(_named("Beta", alpha=shape, beta=shape), LOGIT)

@@ -144,6 +144,15 @@ class Regression:
         suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
         return [f"{a} ~ {b}{suffix}" for a, b in combinations(names, 2) if factor.partials]
 
+    @property
+    def is_unpooled(self) -> bool:
+        """Whether participants share no parameter at all."""
+        return not self.groupings and all(self.baseline(name).variables == ("participant",) and not terms.labels for name, terms in self.terms.items())
+
+    def depends_on(self, variable: str) -> bool:
+        """Whether any parameter's common part has a variable in it."""
+        return any(variable in terms.variables for terms in self.terms.values())
+
     def baseline(self, parameter: str) -> Levels:
         """The levels that have a typical value of their own."""
         levels = self.terms[parameter].baseline
@@ -157,8 +166,7 @@ class Regression:
 
     def read_units(self, study: Study, *, with_factors: bool = True) -> Units:
         """The units of other trials. Without factors, what only groups effects need not be there."""
-        columns = [column for grouping in self.groupings.values() for column in grouping.columns.values()]
-        used = {name for terms in (*self.terms.values(), *(each.terms for each in columns)) for name in terms.variables}
+        used = self._in_terms
         names = [name for name in self.variables if with_factors or name in used or name == "group"]
         own = self.units.frame
         frame = read_variables(study, names, [name for name in names if is_categorical(own[name])])
@@ -181,7 +189,7 @@ class Regression:
     def reference_grid(self, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Every group crossed with every other factor's levels, with covariates at their means."""
         frame, at = self.units.frame, at or {}
-        used = {name for terms in self.terms.values() for name in terms.variables} - {"participant"}
+        used = self._in_terms - {"participant"}
         factors = [name for name in self.variables if is_categorical(frame[name]) and (name in used or name == "group")]
         levels = [[at[name]] if name in at else frame[name].cat.categories for name in factors]
         limits.check_limit("combinations of factors", int(np.prod([float(len(each)) for each in levels])), _LARGEST_GRID,
@@ -215,6 +223,12 @@ class Regression:
             arrays[Key(axis, "spread")] = np.zeros(len(levels), int) if by_group is None else by_group
             arrays |= {Key("unit", effect.key.name): column.values(frame) for effect, column in grouping.columns.items()}
         return arrays
+
+    @property
+    def _in_terms(self) -> set[str]:
+        """The variables that make columns, as against those that only group effects."""
+        varying = [column.terms for grouping in self.groupings.values() for column in grouping.columns.values()]
+        return {name for terms in (*self.terms.values(), *varying) for name in terms.variables}
 
     def _distinct_rows(self, variables: pd.DataFrame) -> Units:
         # The group is always carried, but it splits trials only where a formula can tell.

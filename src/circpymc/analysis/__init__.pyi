@@ -1,0 +1,11 @@
+from .contrasting import contrasts as contrasts
+from .covariates import Effects as Effects
+from .covariates import effects as effects
+from .descriptives import Description as Description
+from .descriptives import describe as describe
+from .individuals import latent_signals as latent_signals
+from .individuals import participant_estimates as participant_estimates
+from .levels import LevelComparison as LevelComparison
+from .levels import compare_levels as compare_levels
+from .marginal import MarginalEffects as MarginalEffects
+from .marginal import marginal_effects as marginal_effects

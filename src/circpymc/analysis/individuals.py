@@ -1,0 +1,77 @@
+"""Values for each participant and each trial."""
+
+import numpy as np
+import pandas as pd
+
+from circpymc.data.table import find_column
+from circpymc.errors import InputError
+from circpymc.inference import prediction
+from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit, as_fit, warn_if_unconverged
+
+
+def participant_estimates(fit: Fit, *, prob: float = 0.9) -> pd.DataFrame:
+    """Tabulate each participant's parameters, on the natural scale.
+
+    Hierarchical estimates are shrunk towards their own group, so do not test group differences on
+    them: use `contrasts`, or a formula.
+
+    Parameters
+    ----------
+    fit : Fit
+        Hierarchical or individual.
+    prob : float
+        The mass of the interval.
+
+    Returns
+    -------
+    DataFrame
+        One row for each participant and parameter.
+    """
+    table = estimate_table(as_fit(fit), prob)
+    warn_if_unconverged(fit)
+    return table
+
+
+def estimate_table(fit: Fit, prob: float) -> pd.DataFrame:
+    """`participant_estimates`, for callers that report convergence themselves."""
+    study = fit.study
+    own = {each.parameter: fit.sample.values[each.name] for each in fit.model.quantities if each.kind == "participant"}
+    if not own:
+        raise InputError(f"{fit.name} has no values for participants. Fit a model with parameters at level='hierarchical' or 'individual'.")
+    people = pd.DataFrame({"participant": study.participants, "group": study.groups[study.group_of_participant], "trials": np.bincount(study.participant.codes)})
+    parts = [people.assign(parameter=name, mean=draws.mean(axis=1), sd=draws.std(axis=1), **interval(draws, prob)) for name, draws in own.items()]
+    return pd.concat(parts, ignore_index=True)
+
+
+def latent_signals(fit: Fit, *, prob: float | None = None) -> pd.DataFrame:
+    """Give each trial's belief and each source's part in it, for use as regressors.
+
+    For a log-odds agent the contributions are the terms that add up to the belief. For any other,
+    a contribution is the belief minus what it would be if that source were silent.
+
+    Parameters
+    ----------
+    fit : Fit
+    prob : float, optional
+        Add intervals of this mass.
+
+    Returns
+    -------
+    DataFrame
+        Indexed like your rows, with posterior means: ``<source>_contribution`` and ``belief`` in
+        log-odds for red, and what `Fit.predict` gives.
+    """
+    table = signal_table(as_fit(fit), prob)
+    warn_if_unconverged(fit)
+    return table
+
+
+def signal_table(fit: Fit, prob: float | None) -> pd.DataFrame:
+    """`latent_signals`, for callers that report convergence themselves."""
+    study, target = fit.study, prediction.Target(fit.study, fit.model.cells(), fit.sample.state)
+    who = {"participant": np.asarray(study.participant), "group": np.asarray(study.group)}
+    if study.columns.trial is not None:
+        who["trial"] = study.frame[find_column(study.frame, study.columns.trial)].to_numpy()
+    parts = [prediction.summarise(fit.model, target, what, prob) for what in ("signals", "expected")]
+    return pd.DataFrame(who | {name: column.to_numpy() for part in parts for name, column in part.items()}, study.index)

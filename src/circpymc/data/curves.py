@@ -1,0 +1,47 @@
+"""The points of psychometric curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from circpymc.data.cells import Distinct, distinct
+from circpymc.data.study import Study
+from circpymc.errors import check_choice
+
+_MOST_LEVELS = 11
+_BINS = 7
+
+
+def evidence_levels(log_odds: np.ndarray, bins: int = _BINS) -> np.ndarray:
+    """Each trial's evidence or, where it takes many values, the mean of its quantile bin."""
+    if len(pd.unique(log_odds)) <= _MOST_LEVELS:
+        return log_odds
+    edges = np.quantile(log_odds, np.arange(1, bins) / bins)
+    binned = distinct([np.searchsorted(edges, log_odds)], len(log_odds))
+    return (binned.total(log_odds) / binned.total())[binned.code]
+
+
+class Points(NamedTuple):
+    """A table with one row for each point of some curves, and each trial's point."""
+
+    table: pd.DataFrame
+    trials: Distinct
+
+
+def curve_points(study: Study, by: str | None) -> Points:
+    """Group trials by the evidence of the first two roles, and by group or participant.
+
+    Further roles are added into the second, so that curves stay drawable.
+    """
+    check_choice("way to split the curves", by, [None, "group", "participant"])
+    (first, own), *others = study.log_odds_by_role().items()
+    evidence = {f"{first}_log_odds": evidence_levels(own)}
+    if others:
+        name = others[0][0] if len(others) == 1 else "other"
+        evidence[f"{name}_log_odds"] = evidence_levels(np.round(sum(values for _, values in others), 10) + 0.0, bins=5)
+    people = {"group": study.group, "participant": study.participant}
+    labels = {name: people[name] for name in {None: [], "group": ["group"], "participant": ["group", "participant"]}[by]}
+    points = distinct([*(each.codes for each in labels.values()), *evidence.values()], len(study))
+    table = pd.DataFrame({name: values[points.example] for name, values in {**labels, **evidence}.items()})
+    return Points(table.assign(trials=points.total().astype(int)), points)

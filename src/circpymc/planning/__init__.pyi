@@ -1,0 +1,12 @@
+from .confusion import ModelRecovery as ModelRecovery
+from .confusion import model_recovery as model_recovery
+from .detection import Power as Power
+from .detection import power as power
+from .fisher import Information as Information
+from .fisher import information as information
+from .markers import Reliability as Reliability
+from .markers import reliability as reliability
+from .null_studies import FalsePositives as FalsePositives
+from .null_studies import false_positives as false_positives
+from .selection import ModelSelection as ModelSelection
+from .selection import model_selection as model_selection

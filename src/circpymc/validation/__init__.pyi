@@ -1,0 +1,14 @@
+from .calibration import Calibration as Calibration
+from .calibration import sbc as sbc
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .leave_one_out import loo as loo
+from .new_people import NewPeople as NewPeople
+from .new_people import loo_participants as loo_participants
+from .power_scaling import Sensitivity as Sensitivity
+from .power_scaling import sensitivity as sensitivity
+from .predictive import PredictiveCheck as PredictiveCheck
+from .predictive import ppc as ppc
+from .predictive import prior_ppc as prior_ppc
+from .recovering import Recovery as Recovery
+from .recovering import recovery as recovery

@@ -1,0 +1,99 @@
+"""Integrating one participant's own parameters out of the posterior.
+
+Reweighting the posterior's draws fails when a trial, or a person, is all that pins those
+parameters down. So for each draw of everything else they are drawn again, many times, from a
+mixture that covers both their posterior and their prior. The weights are then bounded.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from circpymc.graphs.inputs import Key
+from circpymc.models.collapsing import Cells
+from circpymc.models.model import Draws, Model, chunks, count_draws
+
+_FREEDOM = 5
+_FROM_PRIOR = 0.25
+
+
+class Integrated(NamedTuple):
+    """Importance samples of one participant's parameters.
+
+    Attributes
+    ----------
+    log_weights : ndarray of shape (draws, samples)
+        Their mean over samples is the participant's likelihood given everything else.
+    log_likelihood : ndarray of shape (cells, draws, samples)
+        For the cells that were asked for.
+    """
+
+    log_weights: np.ndarray
+    log_likelihood: np.ndarray
+
+    @property
+    def log_marginal(self) -> np.ndarray:
+        """For each draw, the log-likelihood of all the participant's trials."""
+        return special.logsumexp(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
+
+
+class Integrator:
+    """Integrates over any participant's own effects and unpooled values."""
+
+    def __init__(self, model: Model, state: Draws, cells: Cells, rng: np.random.Generator) -> None:
+        self._model, self._state, self._cells, self._rng = model, state, cells, rng
+        regression = model.regression
+        self._priors = {each.baseline.key: each.baseline.prior for each in regression.predictors if regression.baseline(each.parameter).variables == ("participant",)}
+        effects = [each.key for each in model.structure.effects if regression.groupings[each.key.axis].label == "participant"]
+        self.keys: list[Key] = [*self._priors, *effects]
+        self._pools: dict[tuple[Key, int], np.ndarray] = {}
+        order = np.argsort(model.study.participant.codes, kind="stable")
+        self._trials = np.split(order, np.cumsum(np.bincount(model.study.participant.codes))[:-1])
+
+    def cells_of(self, participant: int) -> tuple[np.ndarray, np.ndarray]:
+        """A participant's cells, and how many of their trials each holds."""
+        return np.unique(self._cells.trials.code[self._trials[participant]], return_counts=True)
+
+    def integrate(self, participant: int, draws: int, samples: int, wanted: np.ndarray | None = None) -> Integrated:
+        """Sample a participant's parameters for evenly spaced draws of the rest."""
+        total = count_draws(self._state)
+        chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
+        cells, counts = self.cells_of(participant)
+        kept = np.searchsorted(cells, [] if wanted is None else wanted)
+        own, log_weights = self._propose(participant, (len(chosen), samples)) if self.keys else ({}, np.zeros((len(chosen), 1)))
+        log_likelihood = np.empty((len(kept), *log_weights.shape))
+        for part in chunks(len(chosen), len(cells) * log_weights.shape[1]):
+            state = {key: values[:, chosen[part], None] for key, values in self._state.items() if key not in own}
+            state |= {key: np.broadcast_to(values[part], (len(self._state[key]), *values[part].shape)) for key, values in own.items()}
+            each = self._model.compute("log_density", self._cells.arrays, state, cells)["log_density"]
+            each = each.reshape(len(cells), -1, log_weights.shape[1])
+            log_weights[part] += np.einsum("c,cds->ds", counts, each)
+            log_likelihood[:, part] = each[kept]
+        return Integrated(log_weights, log_likelihood)
+
+    def _propose(self, participant: int, shape: tuple[int, int]) -> tuple[dict[Key, np.ndarray], np.ndarray]:
+        """Values for each key, and the log of prior over proposal."""
+        posterior = np.stack([self._state[key][participant] for key in self.keys])
+        spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
+        near = stats.multivariate_t(posterior.mean(axis=1), spread, df=_FREEDOM)
+        wide = int(_FROM_PRIOR * shape[1])
+        values = np.empty((*shape, len(self.keys)))
+        values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=self._rng).reshape(shape[0], shape[1] - wide, -1)
+        log_prior = np.zeros(shape)
+        for i, key in enumerate(self.keys):
+            if key in self._priors:
+                values[:, :wide, i] = self._prior_pool(key, shape[0] * wide).reshape(shape[0], wide)
+                log_prior += self._priors[key].log_density(values[..., i].ravel(), on_link_scale=True).reshape(shape)
+            else:
+                values[:, :wide, i] = self._rng.standard_normal((shape[0], wide))
+                log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
+        share = wide / shape[1]
+        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(values).reshape(shape))
+        return {key: values[..., i] for i, key in enumerate(self.keys)}, log_prior - log_proposal
+
+    def _prior_pool(self, key: Key, size: int) -> np.ndarray:
+        """Prior draws, shared between participants because PyMC is slow to start making them."""
+        if (key, size) not in self._pools:
+            self._pools[key, size] = self._priors[key].draw(self._rng, (size,))
+        return self._rng.permutation(self._pools[key, size])

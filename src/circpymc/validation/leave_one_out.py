@@ -1,0 +1,138 @@
+"""Leave-one-trial-out cross-validation."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_stats import ELPDDataLOO
+from scipy import special
+
+from circpymc.inference.result import Fit, as_fit
+from circpymc.inference.sampling import Sample, sample
+from circpymc.inference.settings import Settings, child_seed
+from circpymc.models.collapsing import Cells
+from circpymc.models.model import Model, chunks, count_draws
+from circpymc.validation.integration import Integrator
+from circpymc.validation.psis import Smoothed, good_k, psis_loo
+
+_MOST_REFITS = 40
+
+
+def loo(fit: Fit, *, repair: bool = True) -> ELPDDataLOO:
+    """Estimate how well a fit predicts a further trial by the same people (PSIS-LOO).
+
+    Trials alike in parameters, evidence and response are computed once. Those whose likelihood is
+    constant are exact, and are given k = 0.
+
+    Parameters
+    ----------
+    fit : Fit
+    repair : bool
+        Where Pareto k is too high, integrate the participant's own parameters out or, failing
+        that, refit without the trial (for the worst 40 kinds of trial).
+
+    Returns
+    -------
+    arviz_stats.ELPDDataLOO
+        ``elpd_i`` and ``pareto_k`` have one value for each trial, in the order of your rows.
+        ``influence_pareto_k`` is k before any repair.
+    """
+    key = ("loo", repair)
+    if key not in as_fit(fit).cache:
+        cells, pointwise, first_k = cell_loo(fit.model, fit.outcome, fit.sample, repair=repair)
+        fit.cache[key] = _as_arviz(cells, pointwise, first_k, fit.study.rows, count_draws(fit.sample.state))
+    return replace(fit.cache[key])
+
+
+def cell_loo(model: Model, outcome: np.ndarray, drawn: Sample, *, repair: bool) -> tuple[Cells, Smoothed, np.ndarray]:
+    """LOO for each distinct trial, and its Pareto k before any repair."""
+    cells, draws = model.cells(outcome, by_outcome=True), count_draws(drawn.state)
+    ess = drawn.convergence.table["ess_bulk"].dropna()
+    relative_ess = float(np.clip(ess.mean() / draws, 0.05, 2)) if len(ess) else 1.0
+    every = np.arange(cells.trials.size)
+
+    def smooth(part: slice) -> Smoothed:
+        return psis_loo(model.compute("log_density", cells.arrays, drawn.state, every[part])["log_density"], relative_ess)
+
+    with ThreadPoolExecutor(drawn.run.cores) as pool:
+        pointwise = Smoothed(*map(np.concatenate, zip(*pool.map(smooth, chunks(len(every), draws)), strict=True)))
+    first_k = pointwise.k.copy()
+    if repair and (first_k > good_k(draws)).any():
+        _integrate(model, drawn, cells, pointwise)
+        _refit(model, outcome, drawn, cells, pointwise)
+    return cells, pointwise, first_k
+
+
+def refit(model: Model, outcome: np.ndarray, drawn: Sample, keep: np.ndarray, label: int) -> Sample:
+    """Sample again with some trials left out."""
+    settings = Settings(cores=drawn.run.cores, seed=child_seed(drawn.run.seed, 100, label), draws=1000)
+    return sample(model, outcome, settings, keep=keep, is_replicate=True)
+
+
+def log_mean_exp(values: np.ndarray) -> np.ndarray:
+    """The log of the mean over the last axis."""
+    return special.logsumexp(values, axis=-1) - np.log(values.shape[-1])
+
+
+def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
+    integrator = Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 101)))
+    if not integrator.keys:
+        return
+    threshold = good_k(count_draws(drawn.state))
+    participant = model.study.participant.codes[cells.trials.example]
+    for draws, samples in ((100, 100), (200, 600)):
+        doubtful = np.flatnonzero(pointwise.k > threshold)
+        for person in np.unique(participant[doubtful]):
+            own = doubtful[participant[doubtful] == person]
+            integrated = integrator.integrate(person, draws, samples, own)
+            weights = integrated.log_weights - special.logsumexp(integrated.log_weights, axis=1, keepdims=True)
+            for cell, log_likelihood in zip(own, integrated.log_likelihood, strict=True):
+                elpd, k = _leave_out(weights, log_likelihood)
+                if k < pointwise.k[cell]:
+                    pointwise.elpd[cell], pointwise.k[cell] = elpd, k
+
+
+def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, float]:
+    """One over the weighted mean of 1/likelihood, and the Pareto k of that mean's terms."""
+    if not np.isfinite(log_likelihood).all():
+        return np.nan, np.inf  # Without the trial, values that it rules out become possible.
+    terms = (weights - log_likelihood).ravel()
+    return np.log(len(weights)) - special.logsumexp(terms), psis_loo(-terms[None]).k.item()
+
+
+def _refit(model: Model, outcome: np.ndarray, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
+    worst = np.argsort(-pointwise.k, kind="stable")[:_MOST_REFITS]
+    for cell in worst[pointwise.k[worst] > good_k(count_draws(drawn.state))]:
+        if len(outcome) == 1:
+            return
+        keep = np.arange(len(outcome)) != cells.trials.example[cell]
+        again = refit(model, outcome, drawn, keep, int(cell))
+        if again.convergence.is_mixed:
+            held_out = model.compute("log_density", cells.arrays, again.state, np.array([cell]))["log_density"]
+            pointwise.elpd[cell], pointwise.k[cell] = log_mean_exp(held_out).item(), 0.0
+
+
+def _as_arviz(cells: Cells, pointwise: Smoothed, first_k: np.ndarray, rows: np.ndarray, draws: int) -> ELPDDataLOO:
+    template = xr.DataArray(np.empty(len(rows)), {"trial": rows}, "trial")
+
+    def by_trial(values: np.ndarray) -> Any:
+        return template.copy(deep=False, data=values[cells.trials.code])
+
+    counts = cells.trials.total()
+    elpd = counts @ pointwise.elpd
+    return ELPDDataLOO(
+        elpd=float(elpd),
+        se=float(np.sqrt(counts @ (pointwise.elpd - elpd / len(rows)) ** 2)),
+        p=float(counts @ (pointwise.lpd - pointwise.elpd)),
+        n_samples=draws,
+        n_data_points=len(rows),
+        scale="log",
+        warning=bool((pointwise.k > good_k(draws)).any()),
+        good_k=good_k(draws),
+        elpd_i=by_trial(pointwise.elpd),
+        pareto_k=by_trial(pointwise.k),
+        p_loo_i=by_trial(pointwise.lpd - pointwise.elpd),
+        influence_pareto_k=by_trial(first_k),
+    )

@@ -1,0 +1,148 @@
+"""Prior sensitivity: how much of a conclusion is the prior's?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from circpymc.errors import check_share
+from circpymc.graphs.inputs import Key
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit, as_fit
+from circpymc.inference.settings import child_seed
+from circpymc.models.model import Model, count_draws
+
+CONFLICT, UNINFORMED, ROBUST = "conflicts with the prior", "barely informed", "robust"
+_POWERS = (0.99, 1.01)
+_PRIOR_DRAWS = 4000
+_WEAK_CONTRACTION = 0.25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Finding):
+    """The result of `sensitivity`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each value: its prior and posterior medians, its sensitivity to the power of the
+        ``prior`` and of the ``likelihood``, its ``contraction`` (the share of the prior's link-scale
+        variance that the data remove), and a ``diagnosis``.
+    prior_draws, posterior_draws : DataFrame
+        On the natural scale, with one column for each value.
+    """
+
+    prior_draws: pd.DataFrame
+    posterior_draws: pd.DataFrame
+    name: str
+    threshold: float
+    converged: bool
+
+    @property
+    def flagged(self) -> list[str]:
+        """The values that depend on the prior."""
+        return list(self.table.index[self.table["diagnosis"] != ROBUST])
+
+    @property
+    def verdict(self) -> str:
+        """Which values depend on the prior, and why."""
+        head = unconverged([] if self.converged else [self.name]) + f"Prior sensitivity of {self.name}: "
+        if not self.flagged:
+            return head + ("no value depends much on the prior." if len(self.table) else "it has no parameters, and so no prior.")
+        sentences = {CONFLICT: "The prior pulls against the data for {}.", UNINFORMED: "The data barely inform {}."}
+        found = {diagnosis: self.table.index[self.table["diagnosis"] == diagnosis] for diagnosis in sentences}
+        details = [sentences[diagnosis].format(_some(list(names))) for diagnosis, names in found.items() if len(names)]
+        return head + f"{len(self.flagged)} of {len(self.table)} values depend on the prior. " + " ".join(details)
+
+
+def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
+    """Compare prior with posterior, and see how the posterior moves when either side is strengthened.
+
+    The prior and the likelihood are each raised to a power near 1, by importance sampling, and the
+    posterior's change is measured as in ArviZ's ``psense``. In a hierarchical model only the top
+    priors are scaled, not the population that participants are drawn from.
+
+    Parameters
+    ----------
+    fit : Fit
+    threshold : float
+        The sensitivity from which a value is flagged.
+
+    Returns
+    -------
+    Sensitivity
+    """
+    check_share("threshold", threshold)
+    key = ("sensitivity", threshold)
+    if key not in as_fit(fit).cache:
+        fit.cache[key] = _assess(fit, threshold)
+    return fit.cache[key]
+
+
+def _assess(fit: Fit, threshold: float) -> Sensitivity:
+    model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
+    has_typical = {each.parameter for each in model.quantities if each.kind == "typical"}
+    shown = [each for each in model.quantities if each.kind != "participant" or each.parameter not in has_typical]
+    rng = np.random.default_rng(child_seed(fit.run.seed, 104))
+    prior = model.report(model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown))
+    on_link = model.to_link(prior), model.to_link({name: fit.sample.values[name] for name in prior})
+    scaler = _Scaler(fit)
+    for each in shown:
+        for i, label in enumerate(model.labels(each)):
+            prior_draws[label], posterior_draws[label] = prior[each.name][i], fit.sample.values[each.name][i]
+            before, after = (values[each.name][i] for values in on_link)
+            rows[label] = {
+                "prior_median": interval(prior_draws[label], 0.9)["median"],
+                "posterior_median": interval(posterior_draws[label], 0.9)["median"],
+                **scaler.sensitivities(after, i if each.kind == "participant" else None),
+                "contraction": 1 - after.var() / before.var(),
+            }
+    columns = ["prior_median", "posterior_median", "prior", "likelihood", "contraction"]
+    table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("parameter")
+    by_prior, by_data = table["prior"] >= threshold, table["likelihood"] >= threshold
+    is_vague = table["contraction"] < _WEAK_CONTRACTION
+    table["diagnosis"] = np.select([by_prior & by_data & ~is_vague, by_prior | is_vague], [CONFLICT, UNINFORMED], ROBUST)
+    return Sensitivity(table, pd.DataFrame(prior_draws), pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged)
+
+
+class _Scaler:
+    """Importance weights for the scaled prior and likelihood."""
+
+    def __init__(self, fit: Fit) -> None:
+        model, state = fit.model, fit.sample.state
+        self._shape = (fit.run.chains, fit.run.draws)
+        # Unpooled participants are separate problems: scaling the others would only add noise.
+        self._is_separate = bool(state) and model.regression.is_unpooled
+        priors = [each.prior.log_density(state[each.key], on_link_scale=False) for each in model.structure.blocks]
+        self._densities = {
+            "prior": np.sum(priors, axis=0) if self._is_separate else np.atleast_2d(sum(each.sum(axis=0) for each in priors)),
+            "likelihood": self._log_likelihood(model, fit),
+        }
+        self._weights: dict[tuple[str, int], list[np.ndarray] | None] = {}
+
+    def _log_likelihood(self, model: Model, fit: Fit) -> np.ndarray:
+        cells = model.cells(fit.outcome)
+        owner = model.study.participant.codes[cells.trials.example] * self._is_separate
+        totals = np.zeros((owner.max() + 1, count_draws(fit.sample.state)))
+        for part, each in model.compute_in_chunks("log_density", cells.arrays, fit.sample.state):
+            for person in np.unique(owner[part]):
+                totals[person] += (cells.arrays[Key("cell", "trials")][part] * (owner[part] == person)) @ each["log_density"]
+        return totals
+
+    def sensitivities(self, draws: np.ndarray, participant: int | None) -> dict[str, float]:
+        row = participant if self._is_separate and participant is not None else 0
+        found = {}
+        for part, densities in self._densities.items():
+            if (part, row) not in self._weights:
+                density = densities[row].reshape(self._shape)
+                is_flat = np.ptp(density) < 1e-9
+                self._weights[part, row] = None if is_flat else [np.exp(array_stats.power_scale_lw(density, power, axis=(0, 1))) for power in _POWERS]
+            weights = self._weights[part, row]
+            found[part] = 0.0 if weights is None else float(array_stats.power_scale_sense(draws.reshape(self._shape), *weights, *_POWERS))
+        return found
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
