@@ -9,3 +9,4 @@ from .levels import LevelComparison as LevelComparison
 from .levels import compare_levels as compare_levels
 from .marginal import MarginalEffects as MarginalEffects
 from .marginal import marginal_effects as marginal_effects
+from .individuals import shrinkage as shrinkage

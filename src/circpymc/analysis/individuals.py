@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from circpymc.analysis.levels import at_level
 from circpymc.data.table import find_column
 from circpymc.errors import InputError
 from circpymc.inference import prediction
+from circpymc.inference.fitting import prepare
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit, warn_if_unconverged
+from circpymc.inference.sampling import sample
+from circpymc.validation.comparison import check_same_responses
 
 
 def participant_estimates(fit: Fit, *, prob: float = 0.9) -> pd.DataFrame:
@@ -75,3 +79,36 @@ def signal_table(fit: Fit, prob: float | None) -> pd.DataFrame:
         who["trial"] = study.frame[find_column(study.frame, study.columns.trial)].to_numpy()
     parts = [prediction.summarise(fit.model, target, what, prob) for what in ("signals", "expected")]
     return pd.DataFrame(who | {name: column.to_numpy() for part in parts for name, column in part.items()}, study.index)
+
+
+def shrinkage(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> pd.DataFrame:
+    """Put each participant's estimate beside their unpooled one and their group's typical value.
+
+    Parameters
+    ----------
+    fit : Fit
+    unpooled : Fit, optional
+        The same model at the individual level. By default it is fitted here, once.
+    prob : float
+        The mass of the interval.
+
+    Returns
+    -------
+    DataFrame
+        That of `participant_estimates`, with the medians ``unpooled`` and ``typical`` if the fit
+        is hierarchical.
+    """
+    table = estimate_table(as_fit(fit), prob)
+    if not fit.model.structure.effects:
+        return table
+    if unpooled is None:
+        if "unpooled" not in fit.cache:
+            model, settings = prepare(fit.study, **at_level(fit.specification.arguments(), "individual"), seed=fit.run.seed)
+            fit.cache["unpooled"] = Fit(model, sample(model, fit.outcome, settings, is_replicate=True), fit.versions)
+        unpooled = fit.cache["unpooled"]
+    check_same_responses({"fit": fit, "unpooled": as_fit(unpooled)})
+    alone = estimate_table(unpooled, prob)[["participant", "parameter", "median"]].rename(columns={"median": "unpooled"})
+    values, group = fit.sample.values, fit.study.groups.get_indexer(table["group"])
+    medians = {name: np.resize(np.median(values.get(name, [[np.nan]]), axis=1), len(fit.study.groups)) for name in table["parameter"].unique()}
+    typical = [medians[name][code] for name, code in zip(table["parameter"], group, strict=True)]
+    return table.merge(alone, how="left").assign(typical=typical)

@@ -62,7 +62,8 @@ class LevelComparison(Finding):
         doubtful = unconverged([each.name for each in self.fits.values() if not each.converged])
         return doubtful + "\n".join([*lines, f"By LOO, the {self.loo.best} level predicts best."])
 
-    def _shown(self) -> pd.DataFrame:
+    def brief(self) -> pd.DataFrame:
+        """The table as it is printed."""
         table = self.table
 
         def estimate(level: str) -> list[str]:

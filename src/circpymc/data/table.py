@@ -106,20 +106,20 @@ class Table:
                   "Divide percentages by 100, or write them with a % sign.")
         return np.where(outside, np.nan, values)
 
-    def binary(self, name: str, red: object, option: str = "red") -> np.ndarray:
+    def binary(self, name: str, red: object) -> np.ndarray:
         """A two-valued column as 1 for red and 0 for green."""
         if red is None:
             codes, texts = self.texts(name)
             values = np.array([text.to_quantity(each) for each in texts])
             self.flag(name, ((values != 0) & (values != 1))[codes], "not 0 (green) or 1 (red)",
-                      f"Correct those cells or, for another coding, say which value is red: {option}=...")
+                      "Correct those cells or, for another coding, say which value is red: Study(data, red=...) or --red.")
             return values[codes]
         codes, texts = self.texts(name)
         keys = np.array([_answer(each) for each in texts])
         is_red = keys == _answer(text.tidy(red))
         others = pd.Series(keys[codes][~is_red[codes]]).value_counts().index
         if not is_red.any():
-            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", f"Correct {option}=...")
+            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red).")
         else:
             is_third = np.isin(keys, [*others[1:], ""])[codes]
             self.flag(name, is_third, f"neither {red!r} nor the one other answer",

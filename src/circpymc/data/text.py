@@ -23,7 +23,7 @@ def tidy(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     text = unicodedata.normalize("NFC", str(value))
-    return " ".join(re.sub("[\ufeff\u200b\0]", "", text).split())
+    return " ".join(re.sub("[\ufeff\u200b\x00-\x08\x0e-\x1f\x7f]", "", text).split())
 
 
 def folded(value: object) -> str:

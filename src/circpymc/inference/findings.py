@@ -18,18 +18,19 @@ class Finding(ABC):
     def verdict(self) -> str:
         """What the table shows."""
 
-    def _shown(self) -> pd.DataFrame:
+    def brief(self) -> pd.DataFrame:
+        """The table as it is printed."""
         return self.table
 
     def __repr__(self) -> str:
-        table = self._shown()
+        table = self.brief()
         if table.empty:
             return self.verdict
         has_labels = any(table.index.names)
         return f"{self.verdict}\n\n{table.to_string(max_rows=40, index=has_labels, float_format=number)}"
 
     def _repr_html_(self) -> str:
-        table = self._shown().to_html(max_rows=40, index=any(self.table.index.names), float_format=number)
+        table = self.brief().to_html(max_rows=40, index=any(self.table.index.names), float_format=number)
         return f'<div class="tex2jax_ignore mathjax_ignore"><p style="white-space:pre-line">{html.escape(self.verdict)}</p>{table}</div>'
 
 

@@ -109,7 +109,8 @@ def specify(study: Study, model: str | Agent, level: str | None = None, priors: 
     chosen = _options(options)
     response = _response(study, chosen)
     specification = Specification(model, level, response, *_priors(priors), replace(chosen, response=response.name))
-    _check_evidence(model, study)
+    if reason := unsuitable(model, study):
+        raise InputError(reason)
     _check_constraints(specification.options, specification.parameters(study))
     return specification
 
@@ -158,18 +159,20 @@ def _priors(priors: Priors) -> tuple[str, dict[str, Distribution]]:
     return prior_set, {key: as_distribution(key, prior) for key, prior in own.items()}
 
 
-def _check_evidence(agent: Agent, study: Study) -> None:
+def unsuitable(agent: Agent, study: Study) -> str:
+    """Why an agent cannot use a study's evidence, or nothing if it can."""
     without = [name for name, source in study.evidence.items() if source.k is None]
     if agent.needs_counts and without:
-        raise InputError(
+        return (
             f"{agent.name} adds up counts, and the source {listed(without)} is not a count. Describe it "
             "with Counts or Proportion, or use a log-odds agent such as weighted_bayes."
         )
     if agent.n_sources not in (None, len(study.evidence)):
-        raise InputError(
+        return (
             f"{agent.name} divides its weight between exactly {agent.n_sources} sources, and this study has "
             f"{len(study.evidence)}. Use an agent that takes any number, such as sba or weighted_bayes."
         )
+    return ""
 
 
 def _check_constraints(options: Options, parameters: Mapping[str, Parameter]) -> None:

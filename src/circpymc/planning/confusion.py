@@ -59,7 +59,8 @@ class ModelRecovery(Finding):
         order = self.table["simulated"].unique()
         return self.table.pivot(index="simulated", columns="chosen", values=column).loc[order, order]
 
-    def _shown(self) -> pd.DataFrame:
+    def brief(self) -> pd.DataFrame:
+        """The table as it is printed."""
         return self.confusion
 
 

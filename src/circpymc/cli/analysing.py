@@ -1,0 +1,133 @@
+"""The commands that analyse a study."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import circpymc as cp
+from circpymc.cli import options
+from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
+from circpymc.errors import InputError, check_count
+from circpymc.files import write_atomically
+
+SavedFits = Annotated[list[Path], Argument(metavar="FIT...", help="Saved fits (.nc).")]
+CsvFile = Annotated[Path, Option(help="The CSV file to write.")]
+
+
+def analyze(
+    file: options.Trials,
+    out: Annotated[Path, Option(help="The folder for the report, tables, figures and fits.")],
+    columns: Columns,
+    assumptions: Assumptions,
+    sampling: Sampling,
+    agent: Annotated[list[str] | None, Option(help="A further agent to fit at every level.")] = None,
+    sbc: Annotated[int, Option(help="Run this many replicates of SBC on the best model.")] = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Do the whole analysis, and write a report with its tables, figures and fits.
+
+    All seven agents of the chapter are fitted pooled, and the best two also at the group and
+    hierarchical levels. If it is interrupted, the same command goes on from the finished fits.
+    """
+    study = columns.read(file)
+    if sbc:
+        check_count("--sbc", sbc, 2)
+    from circpymc.reporting import whole_analysis
+
+    contents = whole_analysis.analyze(study, out, agents=agent or [], sbc_replicates=sbc, overwrite=overwrite, **assumptions.arguments(), **sampling.arguments())
+    print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
+
+
+def check(file: options.Trials, columns: Columns) -> None:
+    """Check a file of trials and describe it, without fitting anything."""
+    study = columns.read(file)
+    print(*(f"{name}: {source}" for name, source in study.columns.sources.items()), cp.describe(study), sep="\n")
+
+
+def fit(
+    file: options.Trials,
+    columns: Columns,
+    modelling: Modelling,
+    sampling: Sampling,
+    model: options.Model = None,
+    level: options.Level = None,
+    sampler: Annotated[str, Option(help="nutpie, pymc, numpyro or bambi.")] = "nutpie",
+    out: Annotated[Path | None, Option(help="A file (.nc) to save the fit in.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit one model and print it."""
+    study = columns.read(file)
+    if out is not None:
+        check_output(out, overwrite)
+    result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
+    print(result)
+    if out is not None:
+        result.save(out)
+
+
+def compare(fits: SavedFits, output: Output, leave_out: Annotated[str, Option(help="trial or participant.")] = "trial") -> None:
+    """Rank saved fits by how well they predict."""
+    output.show(cp.compare(load_fits(fits), leave_out=leave_out), "comparison")
+
+
+def sbc(
+    columns: Columns,
+    modelling: Modelling,
+    replicating: Replicating,
+    output: Output,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="A design or a saved fit. By default, the standard design.")] = None,
+    model: options.Model = None,
+    level: options.Level = None,
+    replicates: Annotated[int, Option(help="The number of simulated studies.")] = 300,
+) -> None:
+    """Run simulation-based calibration."""
+    design = None if file is None else columns.read_design(file)
+    output.show(cp.sbc(design, model, level, replicates=replicates, **modelling.arguments(), **replicating.arguments()), "sbc")
+
+
+def simulate(
+    file: options.Design,
+    out: CsvFile,
+    columns: Columns,
+    modelling: Modelling,
+    model: options.Model = None,
+    level: options.Level = None,
+    values: options.Values = None,
+    seed: options.Seed = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Simulate responses from stated values, from a saved fit, or else from the prior."""
+    check_output(out, overwrite)
+    write_table(out, cp.simulate(columns.read_design(file), model, level, parameters=options.stated_values(values), seed=seed, **modelling.arguments()))
+
+
+def report(fits: SavedFits, out: Annotated[Path, Option(help="The HTML file to write.")], overwrite: options.Overwrite = False) -> None:
+    """Write one HTML page about saved fits."""
+    check_output(out, overwrite)
+    print(f"The report is {cp.report(load_fits(fits), out)}")
+
+
+def example(out: CsvFile, overwrite: options.Overwrite = False) -> None:
+    """Write the simulated example study to a file."""
+    check_output(out, overwrite)
+    write_table(out, cp.example_study())
+
+
+def load_fits(paths: list[Path]) -> Any:
+    """Saved fits, under their files' names where their own would clash."""
+    if other := [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")]:
+        raise InputError(f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc analyze'.")
+    fits = [cp.load(path) for path in paths]
+    return fits if len({each.name for each in fits}) == len(fits) else dict(zip(map(str, paths), fits, strict=True))
+
+
+def write_table(path: Path, table: Any) -> None:
+    """Write trials as CSV, and say so."""
+    from circpymc.reporting.tables import to_csv
+
+    write_atomically(path, to_csv(table))
+    print(f"Wrote {len(table):,} trials to {path}")
+
+
+COMMANDS = (analyze, check, fit, compare, sbc, simulate, report, example)

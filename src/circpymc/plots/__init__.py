@@ -1,0 +1,5 @@
+"""Figures. Each function returns a matplotlib `Figure` and changes no global state."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

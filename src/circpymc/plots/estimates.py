@@ -1,0 +1,145 @@
+"""Posteriors, contrasts and participants."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from circpymc.analysis.contrasting import contrast_table
+from circpymc.analysis.individuals import shrinkage
+from circpymc.analysis.levels import LevelComparison
+from circpymc.errors import InputError
+from circpymc.inference.result import Fit, as_fit
+from circpymc.plots import style
+
+_MOST_NAMED = 80
+
+
+def posteriors(fit: Fit) -> Figure:
+    """Draw each parameter's posterior, by group. An individual-level fit shows its participants.
+
+    Parameters
+    ----------
+    fit : Fit
+
+    Returns
+    -------
+    Figure
+    """
+    typical = [each for each in as_fit(fit).model.quantities if each.kind == "typical"]
+    if not fit.sample.state:
+        raise InputError(f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions.")
+    if not typical:
+        return participants(fit)
+    figure, axes = style.panels(len(typical))
+    for panel, each in zip(axes, typical, strict=True):
+        values = fit.sample.values[each.name]
+        is_log = style.spans_decades(values)
+        for i, draws in enumerate(values):
+            style.density(panel, draws, style.colour(i) if each.dim else style.GREY, is_log=is_log)
+        if is_log:
+            style.log_axis(panel)
+        panel.set_ylim(bottom=0)
+        style.label(panel, x=style.readable(each.name))
+    groups = style.group_legend(fit.study.groups) if any(each.dim for each in typical) else {}
+    legend = {name: {"color": look["color"]} for name, look in groups.items()}
+    return style.finish(figure, f"Posteriors of {fit.name}", legend, converged=fit.converged)
+
+
+def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
+    """Draw the differences between groups, each with the probability that it is positive.
+
+    Parameters
+    ----------
+    fit : Fit, or the result of `circpymc.contrasts`
+    **options
+        ``reference`` and ``prob``, as in `circpymc.contrasts`.
+
+    Returns
+    -------
+    Figure
+    """
+    options = {"reference": None, "prob": 0.9, **options}
+    table = fit if isinstance(fit, pd.DataFrame) else contrast_table(as_fit(fit), **options)
+    parts = table.groupby("parameter", sort=False)
+    figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True)
+    for panel, (parameter, rows) in zip(axes, parts, strict=True):
+        panel.axvline(0, color=style.LIGHT)
+        style.whiskers(panel, np.arange(len(rows)), rows, **style.look(0))
+        for y, row in enumerate(rows.itertuples()):
+            panel.annotate(_probability(row.p_greater), (row.median, y), (0, 6), textcoords="offset points", ha="center", fontsize=8)
+        style.rows(panel, rows["contrast"].tolist())
+        panel.margins(x=0.15)
+        style.label(panel, x=f"difference in {style.readable(parameter)}")
+    if isinstance(fit, pd.DataFrame):
+        return style.finish(figure, "Group contrasts")
+    return style.finish(figure, f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals", converged=fit.converged)
+
+
+def _probability(p: float) -> str:
+    return "P(>0) " + ("> 0.99" if p > 0.99 else "< 0.01" if p < 0.01 else f"= {p:.2f}")
+
+
+def levels(result: LevelComparison) -> Figure:
+    """Draw the group-level and the hierarchical contrasts together.
+
+    Parameters
+    ----------
+    result : LevelComparison
+        From `circpymc.compare_levels`.
+
+    Returns
+    -------
+    Figure
+    """
+    table = style.expect(result, LevelComparison, "compare_levels").table
+    parts = table.groupby("parameter", sort=False)
+    figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True)
+    looks = {"group": style.look(4), "hierarchical": style.look(0)}
+    for panel, (parameter, rows) in zip(axes, parts, strict=True):
+        panel.axvline(0, color=style.LIGHT)
+        for (level, look), shift in zip(looks.items(), (-0.17, 0.23), strict=True):
+            positions = np.arange(len(rows)) + shift
+            style.whiskers(panel, positions, rows, f"{level}_", **look)
+            for y, median, p in zip(positions, rows[f"{level}_median"], rows[f"{level}_p_greater"], strict=True):
+                panel.annotate(_probability(p), (median, y), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
+        style.rows(panel, rows["contrast"].tolist())
+        panel.margins(x=0.15)
+        name = style.readable(parameter)
+        style.label(panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}")
+    legend = {"group level: every trial independent": looks["group"], "hierarchical: people may differ": looks["hierarchical"]}
+    title = f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} intervals"
+    return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()))
+
+
+def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> Figure:
+    """Draw each participant's estimates and, for a hierarchical fit, how far they were shrunk.
+
+    Parameters
+    ----------
+    fit, unpooled, prob
+        As in `circpymc.analysis.shrinkage`.
+
+    Returns
+    -------
+    Figure
+    """
+    table = shrinkage(fit, unpooled, prob=prob)
+    parts, people, groups = table.groupby("parameter", sort=False), len(fit.study.participants), fit.study.groups
+    figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)))
+    alone = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
+    for panel, (parameter, rows) in zip(axes, parts, strict=True):
+        rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
+        for code, own in rows.groupby("code"):
+            style.whiskers(panel, own.index, own, **style.look(code), markersize=2.5, linewidth=0.9)
+            if "typical" in own:
+                panel.vlines(own["typical"].iloc[0], own.index[0] - 0.5, own.index[-1] + 0.5, color=style.colour(code), linestyle="--", linewidth=1)
+                panel.plot(own["unpooled"], own.index, **alone)
+        style.rows(panel, rows["participant"].tolist()) if people <= _MOST_NAMED else panel.set(yticks=[], ylim=(people, -1))
+        panel.tick_params("y", labelsize=5.5 if people > 20 else 8, length=0)
+        if style.spans_decades(rows[["lower", "upper"]]):
+            style.log_axis(panel)
+        style.label(panel, x=style.readable(parameter))
+    shrunk = {"fitted alone": alone, "typical participant": {"color": style.GREY, "linestyle": "--"}} if "typical" in table else {}
+    return style.finish(figure, f"Participants under {fit.name}, with {prob:.0%} intervals", style.group_legend(groups) | shrunk, converged=fit.converged)

@@ -1,0 +1,178 @@
+"""The one style that every figure has."""
+
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from circpymc.errors import InputError
+
+# Okabe and Ito's colour-blind-safe palette.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vPX<"
+GREY, LIGHT, BAD = "#666666", "#D0D0D0", "#D55E00"
+MOST_PANELS = 80
+_GREEK = {"alpha": "α", "beta": "β", "kappa": "κ", "rho": "ρ", "sigma": "σ"}
+
+
+class Plot(Figure):
+    """A figure that a notebook shows although pyplot never hears of it."""
+
+    def _repr_png_(self) -> bytes:
+        return to_bytes(self, "png", 110)
+
+
+def to_bytes(figure: Figure, file_format: str, dpi: int) -> bytes:
+    """A figure as the contents of an image file."""
+    content = io.BytesIO()
+    figure.savefig(content, format=file_format, dpi=dpi)
+    return content.getvalue()
+
+
+def colour(i: int) -> str:
+    """The i-th category's colour."""
+    return _COLOURS[i % len(_COLOURS)]
+
+
+def look(i: int) -> dict[str, Any]:
+    """The i-th category's colour and marker, which also tells it apart in black and white."""
+    return {"color": colour(i), "marker": _MARKERS[i % len(_MARKERS)]}
+
+
+def shades(count: int) -> list[Any]:
+    """Colours for ordered levels."""
+    return list(matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)))
+
+
+def readable(label: str) -> str:
+    """'alpha_self[patient]' as 'α_self, patient'; likewise spreads, slopes and correlations."""
+    name, _, index = label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
+    if name == "correlation":
+        return f"r({', '.join(map(_greek, index.split(' ~ ')))})"
+    stem, kind = re.fullmatch(r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S).groups()  # type: ignore[union-attr]
+    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(kind, "{}").format(_greek(stem))
+    if kind == "participant":
+        return f"{text}, person {index}" if index else f"{text}, people"
+    return f"{text}, {group_name(index)}" if index else text
+
+
+def _greek(name: str) -> str:
+    first, separator, rest = name.partition("_")
+    return _GREEK[first] + separator + rest if first in _GREEK else name if len(first) == 1 else name.replace("_", " ")
+
+
+def group_name(label: object) -> str:
+    """A group's label, with a word before it if it is only a number."""
+    return f"group {label}" if str(label).isdigit() else str(label)
+
+
+def panels(count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels."""
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
+    figure = Plot(figsize=(max(size[0] * columns, 5.2), size[1] * rows + 0.8), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
+    for spare in axes[count:]:
+        spare.remove()
+    for each in axes[:count]:
+        each.spines[["top", "right"]].set_visible(False)
+        each.tick_params(labelsize=8)
+    return figure, axes[:count]
+
+
+def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | None = None) -> None:
+    """Name a panel and its axes."""
+    for setter, text in ((axes.set_title, title), (axes.set_xlabel, x), (axes.set_ylabel, y)):
+        if text is not None:
+            setter(text, fontsize=9)
+
+
+def finish(figure: Figure, title: str, legend: Mapping[str, dict[str, Any]] | None = None, *, converged: bool = True) -> Figure:
+    """Add the title and the legend, and make all text literal: users' labels may hold '$'."""
+    figure.suptitle(title if converged else f"NOT CONVERGED. {title}", fontsize=10, color="black" if converged else BAD, wrap=False)
+    if legend:
+        handles = [Line2D([], [], **{"markersize": 5, **style}) for style in legend.values()]
+        width = max(map(len, legend)) * 0.065 + 0.6
+        columns = max(1, min(len(handles), int(figure.get_figwidth() / width)))
+        figure.legend(handles, list(legend), loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+        text.set_usetex(False)
+    return figure
+
+
+def group_legend(groups: Sequence[object] | pd.Index) -> dict[str, dict[str, Any]]:
+    """The legend of groups, if there are several."""
+    return {group_name(each): look(i) for i, each in enumerate(groups)} if len(groups) > 1 else {}
+
+
+def whiskers(axes: Axes, position: Any, table: Any, prefix: str = "", **style: Any) -> None:
+    """Medians with their intervals, lying horizontally."""
+    axes.hlines(position, table[f"{prefix}lower"], table[f"{prefix}upper"], color=style["color"], linewidth=style.pop("linewidth", 1.6))
+    axes.plot(table[f"{prefix}median"], position, linestyle="", **{"markersize": 5, **style})
+
+
+def rows(axes: Axes, labels: Sequence[object] | pd.Index) -> None:
+    """Label a panel's rows from the top down."""
+    axes.set_yticks(range(len(labels)), [str(each) for each in labels])
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def spans_decades(values: Any) -> bool:
+    """Whether values are better drawn on a logarithmic axis."""
+    low, high = np.nanquantile(np.asarray(values, float), [0.02, 0.98])
+    return bool(np.nanmin(values) > 0 and high > 12 * low and high > 5)
+
+
+def log_axis(axes: Axes, which: str = "x") -> None:
+    """A logarithmic axis with plain numbers."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=8))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def density(axes: Axes, draws: np.ndarray, shade: str, *, is_log: bool = False) -> None:
+    """A filled density, without its far tails."""
+    values = np.log(draws) if is_log else draws
+    low, high = np.quantile(values, [0.002, 0.998])
+    if high - low < 1e-12:
+        axes.axvline(float(np.median(draws)), color=shade)
+        return
+    grid, height, _ = array_stats.kde(values[(values >= low) & (values <= high)], bw="scott")
+    grid = np.exp(grid) if is_log else grid
+    axes.fill_between(grid, height, color=shade, alpha=0.25, linewidth=0)
+    axes.plot(grid, height, color=shade, linewidth=1.3)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+
+
+def expect[T](result: object, kind: type[T], maker: str) -> T:
+    """Raise unless a plot was given the result that it draws."""
+    if not isinstance(result, kind):
+        raise InputError(f"This plot draws the result of {maker}, not a {type(result).__name__}.")
+    return result
+
+
+def heat_map(axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues") -> None:
+    """A labelled matrix with its numbers written in."""
+    image = axes.imshow(matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto")
+    axes.set_xticks(range(matrix.shape[1]), map(str, matrix.columns), rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(matrix)), map(str, matrix.index))
+    for (i, j), value in np.ndenumerate(matrix.to_numpy(float)):
+        if np.isfinite(value):
+            is_dark = sum(image.to_rgba(np.array(value))[:3]) < 1.5
+            axes.text(j, i, f"{value:.2f}", ha="center", va="center", fontsize=7, color="white" if is_dark else "black")
