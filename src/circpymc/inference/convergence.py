@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy import special
 
 from circpymc.errors import counted
 
@@ -113,5 +115,22 @@ def diagnose(values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarr
 
 
 def _mixing(draws: np.ndarray) -> tuple[float, float, float]:
-    r_hat = array_stats.rhat(draws) if len(draws) > 1 else np.nan
-    return r_hat, array_stats.ess(draws), array_stats.ess(draws, method="tail", prob=0.05)
+    """ArviZ's rank-normalised R-hat, and its bulk and tail ESS, with the ranking done once for all."""
+    half = draws.shape[1] // 2
+    whole, draws = draws, np.hstack([draws[:, :half], draws[:, -half:]])
+    low, median, high = np.quantile(np.sort(whole, axis=None), [0.05, 0.5, 0.95])
+    scores, folded = _normal_scores(draws), _normal_scores(np.abs(draws - median))
+    r_hat = max(array_stats.rhat(each, method="split") for each in (scores, folded)) if len(draws) > 1 else np.nan
+    bulk, *tails = (array_stats.ess(each, method="mean") for each in (scores, draws <= low, draws <= high))
+    return r_hat, bulk, min(tails)
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    _, inverse, counts = np.unique(draws, return_inverse=True, return_counts=True)
+    return _scores_of_half_ranks(draws.size)[2 * np.cumsum(counts) - counts + 1][inverse]
+
+
+@lru_cache(maxsize=8)
+def _scores_of_half_ranks(size: int) -> np.ndarray:
+    """Tied draws share their mean rank, which may end in a half."""
+    return special.ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))

@@ -33,7 +33,7 @@ def fit(
 ) -> Fit:
     """Fit a model to a study, and check that it converged.
 
-    If the checks fail, the sampler is run again, at most twice, with more draws or smaller steps,
+    If the checks fail, the sampler is run again, up to three times, for longer or with smaller steps,
     but never against a setting that you gave. A fit that still fails warns, and says so when printed.
 
     Parameters
@@ -57,7 +57,7 @@ def fit(
     seed : int, optional
         One seed gives one result. Without one, a new seed is drawn and recorded.
     target_accept : float, optional
-        By default 0.9.
+        By default 0.85.
     progressbar : bool
     sampler : {"nutpie", "pymc", "numpyro", "bambi"}
         "bambi" is for ``model="glm"``, and has independent effects.

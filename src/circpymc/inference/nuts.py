@@ -28,15 +28,15 @@ _POLL_SECONDS = 0.1
 
 
 class Chains(NamedTuple):
-    """Draws after warm-up: `values` is (length, chains × draws), and each statistic (chains, draws)."""
+    """The draws that are kept, as (length, chains × draws), and the statistics of all after warm-up."""
 
     values: Any
     statistics: dict[str, np.ndarray]
 
 
-def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray], run: Run, advance: Callable[[float], None]) -> Chains:
+def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray], run: Run, advance: Callable[[float], None], least_depth: int = 0) -> Chains:
     """Sample positions, calling `advance` with the share of the work that is done."""
-    tune, draws, chains = run.tune, run.draws, run.chains
+    tune, draws, chains = run.tune, run.draws * run.thin, run.chains
     done = [0.0]
 
     def note_progress(progress: list[Any]) -> None:
@@ -51,6 +51,7 @@ def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndar
             cores=run.cores,
             seed=run.seed,
             target_accept=run.target_accept,
+            mindepth=least_depth,
             progress_bar=False,
             progress_callback=note_progress,
             return_raw_trace=True,
@@ -66,13 +67,11 @@ def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndar
     def after_warmup(batch: Any, name: str) -> Any:
         return pyarrow.array(batch.column(name)).slice(tune)
 
-    values = np.empty((kernel.size, chains, draws))
+    values = np.empty((kernel.size, chains, run.draws))
     for chain, batch in enumerate(positions):
-        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1).T
-    return Chains(
-        values.reshape(kernel.size, -1),
-        {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in STATISTICS.items()},
-    )
+        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
+    every = {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in STATISTICS.items()}
+    return Chains(values.reshape(kernel.size, -1), every)
 
 
 def _wait(sampler: Any, tick: Callable[[], None]) -> Any:

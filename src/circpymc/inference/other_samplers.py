@@ -28,7 +28,7 @@ def run_other_sampler(model: Model, run: Run) -> Chains:
     if run.sampler == "numpyro" and find_spec("numpyro") is None:
         raise InputError("sampler='numpyro' needs NumPyro. Install it with: pip install numpyro")
     arguments = {
-        "draws": run.draws,
+        "draws": run.draws * run.thin,
         "tune": run.tune,
         "chains": run.chains,
         "cores": run.cores,
@@ -45,9 +45,10 @@ def run_other_sampler(model: Model, run: Run) -> Chains:
             built = pymc_model(model, collapse=True)
             tree = pm.sample(model=built, nuts_sampler=run.sampler, var_names=names, **arguments)
             state = {key: _flat(tree.posterior[key.name]) for key in model.structure.keys}
-    if tree.posterior.sizes["chain"] * tree.posterior.sizes["draw"] < run.chains * run.draws:
+    if tree.posterior.sizes["chain"] * tree.posterior.sizes["draw"] < run.chains * run.draws * run.thin:
         raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
-    return Chains(state, {name: tree.sample_stats[name].values for name in STATISTICS.values() if name in tree.sample_stats})
+    statistics = {name: tree.sample_stats[name].values for name in STATISTICS.values() if name in tree.sample_stats}
+    return Chains({key: values[:, :: run.thin] for key, values in state.items()}, statistics)
 
 
 def _flat(draws: xr.DataArray) -> np.ndarray:

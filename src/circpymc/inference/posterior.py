@@ -8,7 +8,8 @@ import numpy as np
 from circpymc.graphs.arrays import run
 from circpymc.graphs.inputs import Key
 from circpymc.graphs.kernel import BoundKernel, compile_kernel
-from circpymc.models.density import centring_key, density
+from circpymc.inference import centring
+from circpymc.models.density import density
 from circpymc.models.model import Model, chunks, take_draws
 
 
@@ -26,11 +27,7 @@ class Posterior:
         """The posterior given the trials in `keep`, or all, in non-centred coordinates."""
         cells = model.cells(outcome)
         arrays = cells.arrays if keep is None else cells.keeping(keep)
-        sizes, trials = model.regression.sizes, model.regression.units.trials.total()
-        for effect in model.structure.effects:
-            level, column = arrays[Key("unit", effect.key.axis)], arrays[Key("unit", effect.key.name)]
-            arrays[centring_key(effect, "share")] = _projection(level, column, trials)
-            arrays[centring_key(effect, "precision")] = arrays[centring_key(effect, "pull")] = np.zeros(sizes[effect.key])
+        arrays, sizes = arrays | centring.non_centred(model), model.regression.sizes
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
         starts = model.response.start(outcome)
         boxes = dict.fromkeys(model.structure.keys, (0.0, 0.5))
@@ -60,31 +57,12 @@ class Posterior:
 
     def recentred(self, positions: np.ndarray) -> "Posterior":
         """The same posterior, in coordinates fitted to some of its draws."""
-        structure, arrays = self.model.structure, dict(self.arrays)
-        results = iter(run(density(structure).conditionals, {**arrays, **self._split(positions)}))
-        for effect in structure.effects:
-            mean, sd, score = next(results), next(results), next(results)
-            arrays[centring_key(effect, "precision")], arrays[centring_key(effect, "pull")] = _pseudo_observation(mean, sd, mean + sd * score)
-        return replace(self, arrays=arrays)
+        structure = self.model.structure
+        conditionals = run(density(structure).conditionals, {**self.arrays, **self._split(positions)})
+        return replace(self, arrays={**self.arrays, **centring.fitted(structure, conditionals)})
 
     def _split(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
         keys, sizes = self.model.structure.keys, self.model.regression.sizes
         return dict(zip(keys, np.split(positions, np.cumsum([sizes[key] for key in keys])[:-1]), strict=True))
 
 
-def _projection(level: np.ndarray, column: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """Weights that regress the units' common part on an effect's column, within each level."""
-    weight = np.bincount(level, trials * column**2)[level]
-    return np.divide(trials * column, weight, out=np.zeros(len(level)), where=weight > 0)
-
-
-def _pseudo_observation(mean: np.ndarray, sd: np.ndarray, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The normal observation that would turn the prior N(mean, sd) into the draws `value`."""
-    prior_precision = 1 / np.mean(sd**2, axis=1)
-    centred_mean = mean - mean.mean(axis=1, keepdims=True)
-    slope = (centred_mean * value).mean(axis=1) / np.maximum(centred_mean.var(axis=1), 1e-12)
-    residual = (value - np.clip(slope, 0, 1)[:, None] * centred_mean).var(axis=1)
-    # Many likelihoods here are flat on one side, which a normal observation overstates.
-    precision = np.maximum(1 / np.maximum(residual, 1e-6) - 1.5 * prior_precision, 0)
-    weight = precision / (precision + prior_precision)
-    return precision, precision * value.mean(axis=1) + weight * prior_precision * (value - mean).mean(axis=1)

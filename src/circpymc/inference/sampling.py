@@ -1,7 +1,8 @@
 """Drawing from a model's posterior until the draws pass their checks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from circpymc.inference.settings import Run, Settings, child_seed
 from circpymc.models.model import Model
 from circpymc.progress import SILENT, Progress
 
-_PILOT = {"tune": 150, "draws": 150, "chains": 2, "target_accept": 0.8}
+_DRAWS_FOR_COORDINATES = 1000
+# NUTS stops when the many participants' effects turn, before the spreads have moved far.
+_LEAST_DEPTH = 5
 
 
 class Sample(NamedTuple):
@@ -45,54 +48,68 @@ def sample(
     run = settings.first_attempt(500 if is_replicate else 2000 if model.structure.effects else 1000)
     if not model.structure.keys:
         return Sample({}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS))
-    limits.check_limit("stored values", stored_values(model, run), limits.STORED_VALUES, "Ask for fewer draws or chains.")
-    posterior = _prepare(model, outcome, keep, run, progress) if run.sampler == "nutpie" else None
+    limits.check_limit("stored values", stored_values(model, run), limits.STORED_VALUES, "Ask for fewer draws, warm-up draws or chains.")
+    draw = _with_kernel(model, outcome, keep, run, progress) if run.sampler == "nutpie" else _with_other_sampler(model)
     while True:
         progress.stage("sampling" if run.attempt == 1 else "sampling again, more carefully")
-        state, statistics = _draw(model, posterior, run, progress)
+        state, statistics = draw(replace(run, seed=child_seed(run.seed, run.attempt)))
         progress.stage("checking convergence")
         values = model.report(state)
-        convergence = check(model, values, statistics, is_replicate=is_replicate)
+        convergence = _check(model, values, statistics, is_replicate=is_replicate)
         following = None if convergence.ok else settings.next_attempt(run, convergence)
         if following is None or stored_values(model, following) > limits.STORED_VALUES:
-            return Sample(state, values, statistics, run, convergence)
+            return Sample(state, values, _thinned(statistics, run.thin), run, convergence)
         run = following
         del state, values
 
 
-def check(model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False) -> Convergence:
+def _check(model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False) -> Convergence:
     """Diagnose what `Model.report` gave."""
     has_typical = any(each.kind == "typical" for each in model.quantities)
     checked = [each for each in model.quantities if not (is_replicate and has_typical and each.kind == "participant")]
     labelled = {
-        label: draws.reshape(statistics["energy"].shape)
+        label: draws.reshape(len(statistics["energy"]), -1)
         for each in checked
         for label, draws in zip(model.labels(each), values[each.name], strict=True)
     }
     return diagnose(labelled, statistics, FOR_REPLICATES if is_replicate else FOR_FITS)
 
 
+def _thinned(statistics: Mapping[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
+    """The statistics of the draws that are kept, which inherit the divergences of those that are not."""
+    diverging = statistics["diverging"].reshape(len(statistics["diverging"]), -1, thin).any(axis=2)
+    return {name: values[:, ::thin] for name, values in statistics.items()} | {"diverging": diverging}
+
+
 def stored_values(model: Model, run: Run) -> int:
-    """How many numbers a fit will hold: the state, and as many again on the natural scale."""
-    return 2 * sum(model.regression.sizes.values()) * run.chains * run.draws
+    """How many numbers a run holds at once: the sampler's, and the draws that are kept of them."""
+    return sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
 
 
-def _prepare(model: Model, outcome: np.ndarray, keep: np.ndarray | None, run: Run, progress: Progress) -> Posterior:
+def _with_kernel(model: Model, outcome: np.ndarray, keep: np.ndarray | None, first: Run, progress: Progress) -> Callable[[Run], Chains]:
+    """A sampler that fits its coordinates to a short pilot run, and afterwards to its last run."""
     progress.stage("compiling")
     posterior = Posterior.of(model, outcome, keep)
-    kernel = posterior.kernel()
-    if not model.structure.effects:
-        return posterior
-    progress.stage("tuning the parameterisation")
-    pilot = run_nuts(kernel, posterior.start, replace(run, **_PILOT, seed=child_seed(run.seed, 0)), progress.advance)  # type: ignore[arg-type]
-    return posterior.recentred(pilot.values)
+    kernel, seen = posterior.kernel(), None
+    if model.structure.effects:
+        progress.stage("choosing coordinates")
+        pilot = replace(first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0))
+        seen = run_nuts(kernel, posterior.start, pilot, progress.advance).values
+
+    def draw(run: Run) -> Chains:
+        nonlocal posterior, kernel, seen
+        if seen is not None:
+            posterior = posterior.recentred(seen)
+            kernel = posterior.kernel()
+        positions, statistics = run_nuts(kernel, posterior.start, run, progress.advance, 0 if seen is None else _LEAST_DEPTH)
+        if seen is not None:
+            seen = positions[:, :: max(1, positions.shape[1] // _DRAWS_FOR_COORDINATES)].copy()
+        return Chains(posterior.state(positions), statistics)
+
+    return draw
 
 
-def _draw(model: Model, posterior: Posterior | None, run: Run, progress: Progress) -> Chains:
-    seeded = replace(run, seed=child_seed(run.seed, run.attempt))
-    if posterior is None:
-        from circpymc.inference.other_samplers import run_other_sampler
+def _with_other_sampler(model: Model) -> Callable[[Run], Chains]:
+    from circpymc.inference.other_samplers import run_other_sampler
 
-        return run_other_sampler(model, seeded)
-    positions, statistics = run_nuts(posterior.kernel(), posterior.start, seeded, progress.advance)
-    return Chains(posterior.state(positions), statistics)
+    return partial(run_other_sampler, model)

@@ -11,7 +11,8 @@ from circpymc.errors import check_choice, check_count, check_share
 from circpymc.inference.convergence import Convergence
 
 SAMPLERS = ("nutpie", "pymc", "numpyro", "bambi")
-_TARGETS = (0.9, 0.97, 0.995)
+_TARGETS = (0.85, 0.95, 0.99, 0.999)
+_LONGEST = 12
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,11 @@ class Settings:
         changes: dict[str, Any] = {}
         if convergence.divergences and self.target_accept is None:
             changes["target_accept"] = _TARGETS[last.attempt]
-        if not convergence.is_mixed and self.draws is None:
-            changes["draws"] = last.draws * 2
-        return replace(last, **changes, tune=self.tune or last.tune * 2, attempt=last.attempt + 1) if changes else None
+        if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
+            # R-hat passes dependably only at about three times the least effective sample size.
+            wanted = 3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
+            changes["thin"] = min(last.thin * int(np.clip(np.ceil(wanted), 2, 5)), _LONGEST)
+        return replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1) if changes else None
 
 
 SETTING_NAMES = [each.name for each in fields(Settings)]
@@ -66,7 +69,10 @@ SETTING_NAMES = [each.name for each in fields(Settings)]
 
 @dataclass(frozen=True)
 class Run:
-    """The settings that a fit's draws were made with. `attempt` counts the runs that it took."""
+    """The settings that a fit's draws were made with.
+
+    One draw in every `thin` was kept, and `attempt` counts the runs that it took.
+    """
 
     draws: int
     tune: int
@@ -75,12 +81,14 @@ class Run:
     seed: int
     target_accept: float
     sampler: str
+    thin: int = 1
     attempt: int = 1
 
     def __str__(self) -> str:
         retried = f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)" if self.attempt > 1 else ""
+        kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
         return (
-            f"{self.chains} chains of {self.draws:,} draws after {self.tune:,} of warm-up, with {self.sampler}, "
+            f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, with {self.sampler}, "
             f"target_accept {self.target_accept:g}, seed {self.seed}{retried}"
         )
 

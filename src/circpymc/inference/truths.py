@@ -106,9 +106,10 @@ class _Stated:
         for pair in stated:
             check_choice("pair of effects", pair, self.model.coords["effect_pair"])
         matrix = np.eye(len(factor.effects))
-        matrix[np.triu_indices(len(matrix), 1)] = [stated.get(pair, 0) for pair in self.regression.pair_labels(factor)]
+        for (i, j), pair in zip(factor.pairs, self.regression.pair_labels(factor), strict=True):
+            matrix[i, j] = matrix[j, i] = stated.get(pair, 0)
         try:
-            lower = np.linalg.cholesky(np.triu(matrix) + np.triu(matrix, 1).T)
+            lower = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError as error:
             raise InputError("These correlations cannot all hold at once. Make them smaller.") from error
         remaining = np.sqrt(np.cumsum(lower[:, ::-1] ** 2, axis=1)[:, ::-1])

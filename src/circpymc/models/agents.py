@@ -35,7 +35,7 @@ class Agent:
         Whether swapping red and green always negates the belief. Mirrored trials are then
         computed once. The claim is checked before it is used.
     derived : callable, optional
-        ``derived(source_names, shared)``: further quantities to report, by name.
+        ``derived(source_names, shared)``: further positive quantities to report, by name.
     """
 
     name: str

@@ -63,6 +63,11 @@ class Link(NamedTuple):
         return f"log({self.upper:g} - {name})" if self._bounds else name
 
     @property
+    def is_log(self) -> bool:
+        """Whether the range has exactly one bound."""
+        return self._bounds == 1
+
+    @property
     def _bounds(self) -> int:
         return math.isfinite(self.lower) + math.isfinite(self.upper)
 

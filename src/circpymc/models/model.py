@@ -16,6 +16,7 @@ from circpymc.models import population
 from circpymc.models.agents import AGENTS
 from circpymc.models.collapsing import Cells, collapse
 from circpymc.models.likelihood import Likelihood, source_axis
+from circpymc.models.links import LOG
 from circpymc.models.quantities import Quantity, list_quantities, quantity_arrays, quantity_graphs
 from circpymc.models.regression import Regression, Units
 from circpymc.models.specification import Specification
@@ -102,7 +103,7 @@ class Model:
     def to_link(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What `report` returned, with parameters' values moved to their link scales."""
         links = dict(self.structure.links)
-        natural = {each.name: links[each.parameter] for each in self.quantities if each.kind in ("typical", "participant", "baseline") and each.parameter in links}
+        natural = {each.name: links.get(each.parameter, LOG) for each in self.quantities if each.kind in ("typical", "participant", "baseline")}
         return {name: natural[name].to_link(each) if name in natural else each for name, each in values.items()}
 
     def dataset(self, values: Mapping[str, np.ndarray], chains: int, draws: int) -> xr.Dataset:

@@ -1,7 +1,6 @@
 """The named quantities that a model reports, as functions of its state."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -149,5 +148,6 @@ def _effects(regression: Regression) -> list[tuple[Effect, Grouping]]:
 
 
 def _correlations(structure: Structure, state: State) -> list[TensorVariable]:
-    pairs = (pair for factor in structure.factors if factor.partials for pair in combinations(population.cholesky(factor, state), 2))
-    return [sum(first[j] * second[j] for j in first) for first, second in pairs]
+    rows = {factor: population.cholesky(factor, state) for factor in structure.factors}
+    pairs = ((rows[factor][i], rows[factor][j]) for factor in structure.factors for i, j in factor.pairs)
+    return [sum(first[j] * second[j] for j in first if j in second) for first, second in pairs]

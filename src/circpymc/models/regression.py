@@ -103,7 +103,7 @@ class Regression:
             typical = self._prior(name, parameters[name].default_prior(specification.prior_set), parameters[name].link, natural=True)
             predictors.append(self._predictor(name, formula.common, typical))
             for variables, terms in formula.varying.items():
-                self._add_effects(name, variables, terms)
+                self._add_effects(name, variables, terms, has_log_link=parameters[name].link.is_log)
         self.predictors = tuple(predictors)
         self.factors = tuple(self._factor(axis, tuple(each.columns)) for axis, each in self.groupings.items())
         for key in specification.priors:
@@ -140,9 +140,9 @@ class Regression:
     def pair_labels(self, factor: Factor) -> list[str]:
         """A name for each pair of a factor's effects, if they are correlated."""
         grouping = self.groupings[factor.axis]
-        names = [e.parameter if e.is_intercept else f"{e.parameter}:{column.label}" for e, column in grouping.columns.items()]
+        names = [e.parameter if e.is_intercept else f"{e.parameter}:{grouping.columns[e].label}" for e in factor.effects]
         suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
-        return [f"{a} ~ {b}{suffix}" for a, b in combinations(names, 2) if factor.partials]
+        return [f"{names[i]} ~ {names[j]}{suffix}" for i, j in factor.pairs]
 
     @property
     def is_unpooled(self) -> bool:
@@ -254,7 +254,7 @@ class Regression:
         )
         return Predictor(name, Block(f"{name}_link", typical), tuple(slopes))
 
-    def _add_effects(self, name: str, variables: tuple[str, ...], given: list[Any]) -> None:
+    def _add_effects(self, name: str, variables: tuple[str, ...], given: list[Any], *, has_log_link: bool) -> None:
         grouping = next((each for each in self.groupings.values() if each.levels.variables == variables), None)
         if grouping is None:
             levels = Levels(variables, self.units.frame)
@@ -274,17 +274,19 @@ class Regression:
         for column in columns:
             stem = f"{name}_{axis}" + ("" if column.position is None else f"_{column.position}")
             spread = Block(f"{stem}_spread", self._prior(column.prior_key, priors.HALF_NORMAL, LOG))
-            grouping.columns[Effect(name, Key(axis, f"{stem}_z"), spread, column.position is None)] = column
+            is_intercept = column.position is None
+            grouping.columns[Effect(name, Key(axis, f"{stem}_z"), spread, is_intercept, is_intercept and has_log_link)] = column
 
-    def _factor(self, axis: str, effects: tuple[Effect, ...]) -> Factor:
-        size = len(effects)
+    def _factor(self, axis: str, given: tuple[Effect, ...]) -> Factor:
+        size, effects = len(given), tuple(sorted(given, key=lambda each: not each.leads))
         if not self._specification.options.correlated or size < 2:
-            return Factor(axis, effects, ())
+            return Factor(axis, effects)
         limits.check_limit("correlated effects", size, limits.CORRELATED_EFFECTS, "Pass correlated=False.")
         eta = self._lkj_eta()
         # Under LKJ(η) the partial correlations of a C-vine are independent betas on (-1, 1).
         shapes = [eta + (size - 2 - j) / 2 for j in range(size - 1)]
-        return Factor(axis, effects, tuple(Block(f"{axis}_partial{j}", priors.beta(b)) for j, b in enumerate(shapes)))
+        partials = tuple(Block(f"{axis}_partial{j}", priors.beta(b)) for j, b in enumerate(shapes))
+        return Factor(axis, effects, partials, tuple(combinations(map(effects.index, given), 2)))
 
     def _lkj_eta(self) -> float:
         lkj = self._specification.priors.get("correlation", priors.Distribution("LKJ", (("eta", _LKJ_ETA),)))

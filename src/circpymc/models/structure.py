@@ -30,20 +30,30 @@ class Predictor(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """One column that varies over a factor's levels. `key` holds its standard-normal scores."""
+    """One column that varies over a factor's levels. `key` holds its standard-normal scores.
+
+    An effect `leads` if its parameter is unbounded above on a log link, as α is. The likelihood
+    then tends to level off in it, and the other effects are sampled along that curve.
+    """
 
     parameter: str
     key: Key
     spread: Block
     is_intercept: bool
+    leads: bool
 
 
 class Factor(NamedTuple):
-    """A grouping factor's effects. `partials` holds their partial correlations, column by column."""
+    """A grouping factor's effects, leading ones first.
+
+    `partials` holds their partial correlations, column by column, and `pairs` the positions of
+    the correlated effects, in the order in which they are reported.
+    """
 
     axis: str
     effects: tuple[Effect, ...]
-    partials: tuple[Block, ...]
+    partials: tuple[Block, ...] = ()
+    pairs: tuple[tuple[int, int], ...] = ()
 
 
 class Source(NamedTuple):

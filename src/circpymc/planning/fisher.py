@@ -31,8 +31,8 @@ class Information(Finding):
     ----------
     table : DataFrame
         For each parameter and evidence cell, the Fisher ``information`` in one trial, on the link
-        scale; and the ``unique`` information that is left once the other parameters must be
-        estimated from the same design too. Each has its Monte Carlo error.
+        scale; and the ``adjusted`` information: how much one more such trial adds to the
+        parameter's precision when the others are estimated from the same design. Each has its Monte Carlo error.
     """
 
     name: str
@@ -44,10 +44,10 @@ class Information(Finding):
         evidence = [name for name in self.table.columns if name.endswith("_log_odds")]
         lines = [f"The most informative evidence under {self.name}, in log-odds:"]
         for name, rows in self.table.groupby("parameter", sort=False):
-            best = rows.loc[rows["unique"].idxmax()]
+            best = rows.loc[rows["adjusted"].idxmax()]
             where = ", ".join(f"{column.removesuffix('_log_odds')} {best[column]:+.2f}" for column in evidence)
-            mean = np.average(rows["unique"], weights=rows["trials"])
-            lines.append(f"{name}: {where}, which gives {best['unique'] / mean:.1f} times the design's average." if mean > 1e-12 else f"{name}: no cell informs it.")
+            mean = np.average(rows["adjusted"], weights=rows["trials"])
+            lines.append(f"{name}: {where}, which gives {best['adjusted'] / mean:.1f} times the design's average." if mean > 1e-12 else f"{name}: no cell informs it.")
         return "\n".join(lines)
 
 
@@ -98,7 +98,7 @@ def information(
     total = np.einsum("p,bpij->ij", points.total(), matrices)
     inverse = np.linalg.inv(total + 1e-9 * (np.trace(total) + 1e-9) * np.eye(len(names)))
     # Each parameter's score, less what the others' scores explain of it.
-    directions = {"information": np.eye(len(names)), "unique": inverse / np.diag(inverse)[:, None]}
+    directions = {"information": np.eye(len(names)), "adjusted": inverse / np.diag(inverse)[:, None]}
     parts = []
     for i, name in enumerate(names):
         part = table.copy()

@@ -121,11 +121,11 @@ def information(result: Information) -> Figure:
     parts = table.groupby("parameter", sort=False)
     figure, axes = style.panels(len(parts), columns=2, size=(4.2, 2.8))
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
-        matrix = rows.pivot_table("unique", second[0] if second else "parameter", first).iloc[::-1] / max(rows["unique"].max(), 1e-300)
+        matrix = rows.pivot_table("adjusted", second[0] if second else "parameter", first).iloc[::-1] / max(rows["adjusted"].max(), 1e-300)
         style.heat_map(panel, matrix.rename(columns="{:+.1f}".format, index="{:+.1f}".format if second else lambda _: ""), (0, 1))
         x, y = (f"{name.removesuffix('_log_odds')} (log-odds)" if name else "" for name in (first, "".join(second)))
         style.label(panel, style.readable(parameter), x, y)
-    return style.finish(figure, f"Unique information under {result.name}, as a share of the best cell's")
+    return style.finish(figure, f"Adjusted information under {result.name}, as a share of the best cell's")
 
 
 def model_selection(result: ModelSelection) -> Figure:

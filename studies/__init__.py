@@ -1,0 +1,1 @@
+"""Long runs whose results stand in the docs. Each module is run with `python -m`."""

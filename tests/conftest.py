@@ -1,0 +1,55 @@
+import json
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import circpymc as cp
+from studies.shared import MARBLES, SHARED
+from tests.support import QUIET, small_study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+def _shared(path):
+    if not path.exists():
+        pytest.skip(f"{path.name} is not part of the project; set CIRCPYMC_SHARED to its folder")
+    return path
+
+
+@pytest.fixture(scope="session")
+def marbles():
+    return _shared(MARBLES)
+
+
+@pytest.fixture(scope="session")
+def log_odds_demo():
+    return _shared(SHARED / "data" / "log_odds_demo.csv")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return json.loads(_shared(SHARED / "reference" / "marbles.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def real_fit(marbles):
+    study = cp.Study(marbles)
+    return cache(lambda agent, level, priors="weak": cp.fit(study, agent, level, priors=priors, **QUIET))
+
+
+@pytest.fixture
+def trials():
+    return small_study()
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    """Fits of the small study, each made once."""
+    return cache(lambda agent="ci_loops", level="hierarchical": cp.fit(small_study(), agent, level, **QUIET))
+
+
+@pytest.fixture(params=["pooled", "group", "hierarchical", "individual"])
+def level(request):
+    return request.param

@@ -1,0 +1,74 @@
+"""The models written a second time, in NumPy, straight from their textbook forms."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+
+def jardri(evidence, w):
+    return np.log((w * np.exp(evidence) + 1 - w) / ((1 - w) * np.exp(evidence) + w))
+
+
+def log_odds(k, n=8):
+    return np.log((k + 0.5) / (n - k + 0.5))
+
+
+def belief(agent, trials, values):
+    """`values` maps each parameter to a number, or to one for each trial."""
+    k = [trials["k_self"].to_numpy(), trials["k_social"].to_numpy()]
+    if agent in ("sba", "pba", "wba"):
+        share, total = values.get("p", values.get("rho")), values.get("kappa", 1)
+        v = (1, 1) if agent == "sba" else (share * total, (1 - share) * total)
+        red = 0.5 + v[0] * k[0] + v[1] * k[1]
+        return np.log(red / (0.5 + v[0] * (8 - k[0]) + v[1] * (8 - k[1])))
+    evidence = [log_odds(each) for each in k]
+    if agent == "glm":
+        return values["intercept"] + values["beta_self"] * evidence[0] + values["beta_social"] * evidence[1]
+    w = [values.get(f"w_{source}") for source in ("self", "social")]
+    alpha = [values.get(f"alpha_{source}") for source in ("self", "social")]
+    return log_odds_belief(agent, evidence, w, alpha)
+
+
+def log_odds_belief(agent, evidence, w, alpha):
+    if agent == "simple_bayes":
+        return sum(evidence)
+    if agent == "weighted_bayes":
+        return sum(map(jardri, evidence, w))
+    loops = [jardri(a * each, weight) for each, weight, a in zip(evidence, w, alpha, strict=True)]
+    if agent == "ci_loops":
+        return sum(loops)
+    echoes = loops if agent == "ci_self_loops" else [sum(loops)] * len(loops)
+    return sum(jardri(each + echo, weight) for each, echo, weight in zip(evidence, echoes, w, strict=True))
+
+
+def log_likelihood(agent, trials, values):
+    sign = 2 * trials["choice"].to_numpy() - 1
+    return -np.logaddexp(0, -sign * belief(agent, trials, values))
+
+
+def natural(name, x):
+    if name.startswith("w_"):
+        return 0.5 + expit(x) / 2
+    if name.startswith("alpha_"):
+        return 1 + np.exp(x)
+    return {"p": expit, "rho": expit, "kappa": np.exp}.get(name, lambda same: same)(x)
+
+
+def link(name, value):
+    if name.startswith("w_"):
+        return logit(2 * value - 1)
+    if name.startswith("alpha_"):
+        return np.log(value - 1)
+    return {"p": logit, "rho": logit, "kappa": np.log}.get(name, lambda same: same)(value)
+
+
+def weak_prior(name):
+    """The mean and SD on the link scale."""
+    mean = 1 if name.startswith("w_") else np.log(2) if name == "kappa" else 0
+    return mean, 2.5 if name.startswith("beta_") else 1.5
+
+
+def pba_on_grid(trials):
+    """For the one-parameter agent: a grid of p, its prior weights, and each trial's likelihood."""
+    x = np.linspace(-9, 9, 1801)
+    prior = np.exp(-((x / 1.5) ** 2) / 2)
+    return expit(x), prior / prior.sum(), np.exp(log_likelihood("pba", trials, {"p": expit(x)[:, None]}))

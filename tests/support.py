@@ -1,0 +1,36 @@
+"""Small studies and shortcuts for the tests."""
+
+import numpy as np
+
+import circpymc as cp
+from circpymc.inference.fitting import prepare
+from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+
+VALUES = {"w_self": 0.9, "w_social": 0.8, "alpha_self": 3.0, "alpha_social": 2.0}
+QUIET = {"seed": 1, "progressbar": False}
+IN_PROCESS = {**QUIET, "cores": 1}
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "$a_b$"]
+
+
+def small_study(size=5, repetitions=2, seed=1):
+    design = cp.design(participants={"control": size, "patient": size}, repetitions=repetitions)
+    return cp.simulate(design, parameters=EXAMPLE_PARAMETERS, seed=seed).astype({"group": "str"})
+
+
+def with_covariates(trials):
+    person = trials["participant"].to_numpy() - 1
+    people = person.max() + 1
+    scores = np.random.default_rng(0).normal(50, 10, people).round(1)
+    condition = np.where(trials["trial"] % 2, "calm", "stress")
+    return trials.assign(symptoms=scores[person], pair=person % (people // 2), condition=condition)
+
+
+def model_of(trials, agent="ci_loops", level="pooled", **options):
+    study = trials if isinstance(trials, cp.Study) else cp.Study(trials)
+    return prepare(study, agent, level, **options)[0]
+
+
+def draws_of(fit, name):
+    """A variable's draws, with the draws along the first axis."""
+    values = fit.idata.posterior[name].values
+    return values.reshape(-1, *values.shape[2:])
