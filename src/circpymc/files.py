@@ -20,7 +20,9 @@ def check_writable(folder: Path, size: int = 0) -> None:
         with tempfile.TemporaryFile(dir=folder):
             free = shutil.disk_usage(folder).free
     except OSError as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Choose another folder."
+        ) from error
     if free <= size:
         raise InputError(
             f"The disk of {folder} has {free / 1e6:,.1f} MB free and about {size / 1e6:,.1f} MB "
@@ -50,7 +52,9 @@ def _replacing(target: Path) -> Iterator[Path]:
         yield partial
         partial.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}. It was left as it was.") from error
+        raise InputError(
+            f"Cannot write {target}: {error.strerror}. It was left as it was."
+        ) from error
     finally:
         with suppress(OSError):
             partial.unlink()

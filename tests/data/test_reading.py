@@ -14,7 +14,14 @@ from circpymc import limits
 def clean(trials):
     rows = trials.iloc[::7].reset_index(drop=True)
     return pd.DataFrame(
-        {"RedChoice": rows.choice, "Self": rows.k_self / 8, "Others": rows.k_social / 8, "Trial": rows.trial, "Group": rows.group, "SubjectPair": rows.participant}
+        {
+            "RedChoice": rows.choice,
+            "Self": rows.k_self / 8,
+            "Others": rows.k_social / 8,
+            "Trial": rows.trial,
+            "Group": rows.group,
+            "SubjectPair": rows.participant,
+        }
     )
 
 
@@ -42,12 +49,16 @@ VARIANTS = {
     "empty rows": lambda f: "\n" + csv(f).replace("\n", "\n,,,,,\n\n", 3),
     "a title": lambda f: "Marble study, wave 2\nExported 2026\n\n" + csv(f),
     "a padded title": lambda f: "sep=;\nMarbles;;;;;\n" + csv(f, sep=";"),
-    "percentages": lambda f: csv(f.assign(Self=f.Self.map("{:.1%}".format), Others=f.Others.map("{:.0%}".format))),
+    "percentages": lambda f: csv(
+        f.assign(Self=f.Self.map("{:.1%}".format), Others=f.Others.map("{:.0%}".format))
+    ),
     "rounded": lambda f: csv(f.assign(Self=np.floor(f.Self * 100 + 0.5) / 100)),
     "joined": lambda f: csv(f[:20]) + "\ufeff" + csv(f[20:]),
     "trailing separators": lambda f: csv(f, lineterminator=",\n"),
     "spaces": lambda f: csv(f).replace(",", " , "),
-    "group spellings": lambda f: csv(f.assign(Group=f.Group.where(f.index % 9 > 0, f.Group.str.title() + " "))),
+    "group spellings": lambda f: csv(
+        f.assign(Group=f.Group.where(f.index % 9 > 0, f.Group.str.title() + " "))
+    ),
 }
 
 
@@ -85,8 +96,15 @@ def test_another_encoding_is_named_by_the_error(clean, tmp_path, encoding):
 
 def test_one_file_for_each_participant_with_instruction_rows(clean, tmp_path):
     for person, rows in clean.groupby("SubjectPair"):
-        welcome = pd.DataFrame({"RedChoice": ["space", None], "stimulus": "<p style='a:1;b:2;c:3;d:4;e:5;f:6;g:7'>Hi,\nthere</p>"})
-        pd.concat([welcome, rows.drop(columns="SubjectPair")]).to_csv(tmp_path / f"{person}.csv", index=False)
+        welcome = pd.DataFrame(
+            {
+                "RedChoice": ["space", None],
+                "stimulus": "<p style='a:1;b:2;c:3;d:4;e:5;f:6;g:7'>Hi,\nthere</p>",
+            }
+        )
+        pd.concat([welcome, rows.drop(columns="SubjectPair")]).to_csv(
+            tmp_path / f"{person}.csv", index=False
+        )
     study = cp.Study(tmp_path)
     order = np.argsort(np.asarray(study.participant), kind="stable")
     assert contents(cp.Study(study.frame.iloc[order])) == contents(cp.Study(clean))
@@ -94,10 +112,28 @@ def test_one_file_for_each_participant_with_instruction_rows(clean, tmp_path):
 
 
 def test_ids_keep_their_spelling(clean, tmp_path):
-    ids = dict(enumerate(["007", "7", "1.10", "1.1", "Zoë", "2026-01-02", "12345678901234567890", "12345678901234567891", "1e3", "1000"], 1))
+    ids = dict(
+        enumerate(
+            [
+                "007",
+                "7",
+                "1.10",
+                "1.1",
+                "Zoë",
+                "2026-01-02",
+                "12345678901234567890",
+                "12345678901234567891",
+                "1e3",
+                "1000",
+            ],
+            1,
+        )
+    )
     clean.assign(SubjectPair=clean.SubjectPair.map(ids)).to_csv(tmp_path / "a.csv", index=False)
     assert set(cp.Study(tmp_path / "a.csv").participants) == set(ids.values())
-    clean.assign(SubjectPair=np.where(clean.SubjectPair % 2, "007", "7"), Group=0).drop(columns="Trial").to_csv(tmp_path / "b.csv", index=False)
+    clean.assign(SubjectPair=np.where(clean.SubjectPair % 2, "007", "7"), Group=0).drop(
+        columns="Trial"
+    ).to_csv(tmp_path / "b.csv", index=False)
     assert set(cp.Study(tmp_path / "b.csv").participants) == {"007", "7"}
 
 
@@ -136,10 +172,31 @@ def test_too_many_rows_are_refused_before_parsing(clean, tmp_path, monkeypatch):
         cp.read_trials(tmp_path / "a.csv")
 
 
-PIECES = st.sampled_from(["choice", "k_self", "n_self", "k_social", "n_social", "group", "participant", "trial", *',,,;\t\n\n\r"0018.%-é ', "NA", "1e999"])
+PIECES = st.sampled_from(
+    [
+        "choice",
+        "k_self",
+        "n_self",
+        "k_social",
+        "n_social",
+        "group",
+        "participant",
+        "trial",
+        *',,,;\t\n\n\r"0018.%-é ',
+        "NA",
+        "1e999",
+    ]
+)
 
 
-@given(st.one_of(st.binary(max_size=200), st.lists(PIECES, max_size=60).map(lambda parts: "".join(parts).encode())), st.booleans(), st.sampled_from([".csv", ".csv", ".xlsx", ".parquet"]))
+@given(
+    st.one_of(
+        st.binary(max_size=200),
+        st.lists(PIECES, max_size=60).map(lambda parts: "".join(parts).encode()),
+    ),
+    st.booleans(),
+    st.sampled_from([".csv", ".csv", ".xlsx", ".parquet"]),
+)
 def test_any_bytes_give_a_study_or_our_own_error(tmp_path, content, with_header, suffix):
     path = tmp_path / f"fuzz{suffix}"
     path.write_bytes(b"choice,k_self,n_self,k_social,n_social\n1,2,8,3,8\n" * with_header + content)

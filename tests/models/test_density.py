@@ -23,7 +23,11 @@ def posterior_of(trials, *arguments, **options):
 
 def in_odd_coordinates(posterior, rng):
     """Any centring must leave the posterior the same."""
-    chosen = {key: rng.uniform(0, 2, len(values)) for key, values in posterior.arrays.items() if key.axis.startswith("by_") and "." in key.name}
+    chosen = {
+        key: rng.uniform(0, 2, len(values))
+        for key, values in posterior.arrays.items()
+        if key.axis.startswith("by_") and "." in key.name
+    }
     return replace(posterior, arrays={**posterior.arrays, **chosen})
 
 
@@ -32,8 +36,15 @@ def defined_values(posterior, positions):
     model = posterior.model
     reported = model.report(posterior.state(positions.copy()))
     names = list(model.regression.terms)
-    values = {key: oracle.link(name, reported[key]) for name in names for key in (name, f"{name}_participant") if key in reported}
-    return values | {key: each for key, each in reported.items() if key == "correlation" or key.endswith("_sd")}
+    values = {
+        key: oracle.link(name, reported[key])
+        for name in names
+        for key in (name, f"{name}_participant")
+        if key in reported
+    }
+    return values | {
+        key: each for key, each in reported.items() if key == "correlation" or key.endswith("_sd")
+    }
 
 
 def log_posterior(agent, trials, values, names):
@@ -42,13 +53,21 @@ def log_posterior(agent, trials, values, names):
     total, by_trial = 0, {}
     for name in names:
         own, typical = values.get(f"{name}_participant"), values.get(name)
-        total += stats.norm.logpdf(own if typical is None else typical, *oracle.weak_prior(name)).sum()
-        by_trial[name] = oracle.natural(name, own[person] if own is not None else typical[group % len(typical)])
+        total += stats.norm.logpdf(
+            own if typical is None else typical, *oracle.weak_prior(name)
+        ).sum()
+        by_trial[name] = oracle.natural(
+            name, own[person] if own is not None else typical[group % len(typical)]
+        )
     if f"{names[0]}_sd" in values:
         correlation = np.eye(len(names))
-        for (i, j), r in zip(combinations(range(len(names)), 2), values.get("correlation", []), strict=False):
+        for (i, j), r in zip(
+            combinations(range(len(names)), 2), values.get("correlation", []), strict=False
+        ):
             correlation[i, j] = correlation[j, i] = r
-        total += np.linalg.slogdet(correlation)[1] + sum(stats.halfnorm.logpdf(values[f"{name}_sd"]).sum() for name in names)
+        total += np.linalg.slogdet(correlation)[1] + sum(
+            stats.halfnorm.logpdf(values[f"{name}_sd"]).sum() for name in names
+        )
         for p, g in set(zip(person, group, strict=True)):
             sd = np.array([values[f"{name}_sd"][g % len(values[f"{name}_sd"])] for name in names])
             effects = [values[f"{name}_participant"][p] - values[name][g] for name in names]
@@ -63,12 +82,23 @@ def check_against_oracle(trials, agent, level, **options):
     for _ in range(3):
         position = rng.normal(0, 0.5, kernel.size)
         steps = 1e-5 * np.eye(kernel.size)
-        values = defined_values(posterior, position[:, None] + np.c_[np.zeros(kernel.size), steps, -steps])
+        values = defined_values(
+            posterior, position[:, None] + np.c_[np.zeros(kernel.size), steps, -steps]
+        )
         ahead, behind = np.split(np.concatenate(list(values.values()))[:, 1:], 2, axis=1)
         jacobian = np.linalg.slogdet((ahead - behind) / 2e-5)[1]
         density, gradient = kernel(position)
-        offsets.append(density - log_posterior(agent, trials, {key: each[:, 0] for key, each in values.items()}, names) - jacobian)
-        np.testing.assert_allclose(gradient, [(kernel(position + step)[0] - kernel(position - step)[0]) / 2e-5 for step in steps], rtol=1e-5, atol=1e-5)
+        offsets.append(
+            density
+            - log_posterior(agent, trials, {key: each[:, 0] for key, each in values.items()}, names)
+            - jacobian
+        )
+        np.testing.assert_allclose(
+            gradient,
+            [(kernel(position + step)[0] - kernel(position - step)[0]) / 2e-5 for step in steps],
+            rtol=1e-5,
+            atol=1e-5,
+        )
     assert np.ptp(offsets) < 1e-5
 
 
@@ -85,25 +115,39 @@ def test_other_populations(options):
 def test_evidence_that_is_all_distinct():
     trials, rng = small_study(2), np.random.default_rng(0)
     k = rng.uniform(0, 8, (2, len(trials)))
-    study = cp.Study(trials.assign(a=oracle.log_odds(k[0]), b=oracle.log_odds(k[1])), sources={"self": cp.LogOdds("a"), "social": cp.LogOdds("b")})
+    study = cp.Study(
+        trials.assign(a=oracle.log_odds(k[0]), b=oracle.log_odds(k[1])),
+        sources={"self": cp.LogOdds("a"), "social": cp.LogOdds("b")},
+    )
     posterior = posterior_of(study, "ci_full", "pooled")
     assert len(posterior.arrays[Key("cell", "trials")]) == len(trials)
     names, offsets = list(posterior.model.regression.terms), []
     for position in rng.normal(size=(3, 4)):
-        expected = log_posterior("ci_full", trials.assign(k_self=k[0], k_social=k[1]), dict(zip(names, position[:, None], strict=True)), names)
+        expected = log_posterior(
+            "ci_full",
+            trials.assign(k_self=k[0], k_social=k[1]),
+            dict(zip(names, position[:, None], strict=True)),
+            names,
+        )
         offsets.append(posterior.kernel()(position)[0] - expected)
     assert np.ptp(offsets) < 1e-8
 
 
 def test_trials_collapse_and_each_source_is_transformed_once_for_each_value(trials):
-    lengths = {key.axis: len(values) for key, values in posterior_of(trials, "ci_loops", "hierarchical").arrays.items()}
+    lengths = {
+        key.axis: len(values)
+        for key, values in posterior_of(trials, "ci_loops", "hierarchical").arrays.items()
+    }
     assert (lengths["cell"], lengths["source0"], lengths["source1"]) == (10 * 18, 10 * 4, 10 * 5)
 
 
 @pytest.mark.parametrize("priors", ["weak", "textbook"])
 @pytest.mark.parametrize("agent", ["pba", "wba", "ci_loops", "ci_full"])
 def test_link_scale_gradients_are_always_finite(trials, agent, priors):
-    kernel, rng = posterior_of(trials, agent, "pooled", priors=priors).kernel(), np.random.default_rng(0)
+    kernel, rng = (
+        posterior_of(trials, agent, "pooled", priors=priors).kernel(),
+        np.random.default_rng(0),
+    )
     for position in rng.choice([-1e4, -800, -40, 0, 7, 40, 800, 1e4], (300, kernel.size)):
         density, gradient = kernel(position)
         assert np.isfinite(density)

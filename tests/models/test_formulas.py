@@ -20,43 +20,84 @@ def people():
 
 
 def test_each_level_equals_its_formula(trials, fitted, level):
-    by_formula = cp.fit(trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **QUIET)
+    by_formula = cp.fit(
+        trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **QUIET
+    )
     pd.testing.assert_frame_equal(by_formula.summary(), fitted("ci_loops", level).summary())
 
 
 def test_slopes_and_interactions_are_in_the_covariates_own_units(people):
     formula = {"alpha_self": "0 + group + symptoms + group:symptoms + condition + log(trial)"}
-    slopes = {"alpha_self:symptoms": 0.03, "alpha_self:group:symptoms": -0.05, "alpha_self:condition": 0.7, "alpha_self:log(trial)": 0.2}
+    slopes = {
+        "alpha_self:symptoms": 0.03,
+        "alpha_self:group:symptoms": -0.05,
+        "alpha_self:condition": 0.7,
+        "alpha_self:log(trial)": 0.2,
+    }
     truth = VALUES | slopes | {"alpha_self": {"control": 2, "patient": 4}}
-    alpha = cp.simulate(people, level="pooled", formulas=formula, parameters=truth, with_truth=True, seed=1)["true_alpha_self"]
+    alpha = cp.simulate(
+        people, level="pooled", formulas=formula, parameters=truth, with_truth=True, seed=1
+    )["true_alpha_self"]
     patient, centred = people.group == "patient", people.symptoms - people.symptoms.mean()
-    expected = np.log(np.where(patient, 3, 1)) + (0.03 - 0.05 * patient) * centred + 0.7 * (people.condition == "stress") + 0.2 * np.log(people.trial / people.trial.mean())
+    expected = (
+        np.log(np.where(patient, 3, 1))
+        + (0.03 - 0.05 * patient) * centred
+        + 0.7 * (people.condition == "stress")
+        + 0.2 * np.log(people.trial / people.trial.mean())
+    )
     np.testing.assert_allclose(np.log(alpha - 1), expected, atol=1e-9)
 
 
 def test_a_slopes_posterior_matches_quadrature(people):
     rows, formula = people[::3], {"p": "1 + symptoms"}
     x = (rows.symptoms - rows.symptoms.mean()).to_numpy()
-    level, slope = (each.ravel()[:, None] for each in np.meshgrid(np.linspace(-4, 4, 121), np.linspace(-0.5, 0.5, 121)))
+    level, slope = (
+        each.ravel()[:, None]
+        for each in np.meshgrid(np.linspace(-4, 4, 121), np.linspace(-0.5, 0.5, 121))
+    )
     likelihood = oracle.log_likelihood("pba", rows, {"p": expit(level + slope * x)}).sum(axis=1)
-    for priors, sd in (("weak", 1 / x.std()), ({"p:symptoms": Prior("Normal", mu=0, sigma=0.02)}, 0.02)):
+    for priors, sd in (
+        ("weak", 1 / x.std()),
+        ({"p:symptoms": Prior("Normal", mu=0, sigma=0.02)}, 0.02),
+    ):
         weights = np.exp(likelihood - (level[:, 0] / 1.5) ** 2 / 2 - (slope[:, 0] / sd) ** 2 / 2)
         mean = np.average(slope[:, 0], weights=weights)
         spread = np.sqrt(np.average((slope[:, 0] - mean) ** 2, weights=weights))
-        draws = draws_of(cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **QUIET), "p_slope")
+        draws = draws_of(
+            cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **QUIET), "p_slope"
+        )
         assert draws.mean() == pytest.approx(mean, abs=0.1 * spread)
         assert draws.std() == pytest.approx(spread, rel=0.08)
 
 
 def test_a_covariates_units_do_not_matter(people):
-    fits = [cp.fit(people.assign(symptoms=people.symptoms * scale + shift), "pba", "pooled", formulas={"p": "1 + symptoms"}, **QUIET) for scale, shift in ((1, 0), (1024, -5e4))]
+    fits = [
+        cp.fit(
+            people.assign(symptoms=people.symptoms * scale + shift),
+            "pba",
+            "pooled",
+            formulas={"p": "1 + symptoms"},
+            **QUIET,
+        )
+        for scale, shift in ((1, 0), (1024, -5e4))
+    ]
     first, second = (each.summary() for each in fits)
-    np.testing.assert_allclose(second["mean"] * [1, 1024], first["mean"], atol=0.1 * first["sd"].max())
+    np.testing.assert_allclose(
+        second["mean"] * [1, 1024], first["mean"], atol=0.1 * first["sd"].max()
+    )
 
 
 def test_effects_that_share_a_factor_share_their_correlations(people):
     incomplete = people[people.participant != 3]
-    model = model_of(incomplete, "weighted_bayes", "group", formulas={"w_self": "0 + group + (1 + group | pair)", "w_social": "1 + (1 | pair) + (0 + condition | participant)"})
+    model = model_of(
+        incomplete,
+        "weighted_bayes",
+        "group",
+        formulas={
+            "w_self": "0 + group + (1 + group | pair)",
+            "w_social": "1 + (1 | pair) + (0 + condition | participant)",
+        },
+    )
     assert model.coords["effect_pair"] == [
         "w_self ~ w_self:group[patient] | pair",
         "w_self ~ w_social | pair",
@@ -66,27 +107,65 @@ def test_effects_that_share_a_factor_share_their_correlations(people):
 
 
 def test_varying_slopes_have_the_stated_spread_and_correlation():
-    many = with_covariates(cp.design({"self": [2], "social": [6]}, repetitions=2, participants=4000).frame)
-    truth = {"p": 0.5, "p_sd": 1.2, "p:condition": 0.3, "p_sd:condition": 0.5, "correlation": {"p ~ p:condition[stress]": -0.6}}
-    simulated = cp.simulate(many, "pba", formulas={"p": "1 + condition + (1 + condition | participant)"}, parameters=truth, with_truth=True, seed=1)
-    calm, stress = oracle.link("p", simulated.pivot(index="participant", columns="condition", values="true_p")).to_numpy().T
-    found = [calm.std(), (stress - calm).mean(), (stress - calm).std(), np.corrcoef(calm, stress - calm)[0, 1]]
+    many = with_covariates(
+        cp.design({"self": [2], "social": [6]}, repetitions=2, participants=4000).frame
+    )
+    truth = {
+        "p": 0.5,
+        "p_sd": 1.2,
+        "p:condition": 0.3,
+        "p_sd:condition": 0.5,
+        "correlation": {"p ~ p:condition[stress]": -0.6},
+    }
+    simulated = cp.simulate(
+        many,
+        "pba",
+        formulas={"p": "1 + condition + (1 + condition | participant)"},
+        parameters=truth,
+        with_truth=True,
+        seed=1,
+    )
+    calm, stress = (
+        oracle.link("p", simulated.pivot(index="participant", columns="condition", values="true_p"))
+        .to_numpy()
+        .T
+    )
+    found = [
+        calm.std(),
+        (stress - calm).mean(),
+        (stress - calm).std(),
+        np.corrcoef(calm, stress - calm)[0, 1],
+    ]
     np.testing.assert_allclose(found, [1.2, 0.3, 0.5, -0.6], atol=0.05)
 
 
 def test_a_formula_model_goes_through_everything(people, tmp_path):
-    formulas = {"w_self": "0 + group + symptoms + (1 + group | pair)", "w_social": "0 + group:condition + (1 + condition | participant)"}
+    formulas = {
+        "w_self": "0 + group + symptoms + (1 + group | pair)",
+        "w_social": "0 + group:condition + (1 + condition | participant)",
+    }
     fit = cp.fit(people, "weighted_bayes", formulas=formulas, **QUIET)
     loaded = cp.load(fit.save(tmp_path / "fit.nc"))
     new = people.head(3).drop(columns=["participant", "pair", "choice"])
     for kind in ("typical", "new"):
-        pd.testing.assert_frame_equal(loaded.predict(new, participants=kind), fit.predict(new, participants=kind))
+        pd.testing.assert_frame_equal(
+            loaded.predict(new, participants=kind), fit.predict(new, participants=kind)
+        )
     np.testing.assert_allclose(fit.predict(people.tail(5)), fit.predict().tail(5))
     assert not cp.loo(loaded).warning
-    effects = cp.analysis.effects(loaded).table.set_index(["scale", "parameter", "group"]).sort_index()
-    typical, slope = oracle.link("w_self", draws_of(fit, "w_self")[:, 1]), draws_of(fit, "w_self_slope")[:, 0]
-    change = oracle.natural("w_self", typical + slope * people.symptoms.std(ddof=0)) - oracle.natural("w_self", typical)
-    assert effects.loc[("natural", "w_self", "patient"), "median"] == pytest.approx(np.median(change))
+    effects = (
+        cp.analysis.effects(loaded).table.set_index(["scale", "parameter", "group"]).sort_index()
+    )
+    typical, slope = (
+        oracle.link("w_self", draws_of(fit, "w_self")[:, 1]),
+        draws_of(fit, "w_self_slope")[:, 0],
+    )
+    change = oracle.natural(
+        "w_self", typical + slope * people.symptoms.std(ddof=0)
+    ) - oracle.natural("w_self", typical)
+    assert effects.loc[("natural", "w_self", "patient"), "median"] == pytest.approx(
+        np.median(change)
+    )
     assert "Effects under" in cp.report(loaded, tmp_path / "report.html").read_text()
 
 
@@ -105,19 +184,55 @@ def test_a_formula_model_goes_through_everything(people, tmp_path):
     ],
 )
 def test_bad_formulas(people, formula, message):
-    frame = people.assign(panss=people.symptoms.where(people.group == "patient"), typo=people.symptoms.astype(str).where(people.index > 0, "4O"))
+    frame = people.assign(
+        panss=people.symptoms.where(people.group == "patient"),
+        typo=people.symptoms.astype(str).where(people.index > 0, "4O"),
+    )
     with pytest.raises(cp.InputError, match=message):
         cp.fit(frame, formulas={"alpha_self": formula})
 
 
-@pytest.mark.parametrize("call", ["open('{}', 'w')", "np.save('{}', trial)", "I(eval('1'))", "C(exec('1'))", "{{open('{}', 'w')}}", "scale(trial, x=open('{}', 'w'))", "I(9**9**9)", "poly(trial, 99999999)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "open('{}', 'w')",
+        "np.save('{}', trial)",
+        "I(eval('1'))",
+        "C(exec('1'))",
+        "{{open('{}', 'w')}}",
+        "scale(trial, x=open('{}', 'w'))",
+        "I(9**9**9)",
+        "poly(trial, 99999999)",
+    ],
+)
 def test_formulas_cannot_run_code(people, tmp_path, call):
     with pytest.raises(cp.InputError, match="cannot be used"):
         cp.fit(people, formulas={"w_self": "1 + " + call.format(tmp_path / "made")})
     assert not list(tmp_path.iterdir())
 
 
-@given(st.lists(st.sampled_from(["0", "1", "group", "symptoms", "condition", "participant", "pair", "scale(", "C(", *"+++:*/|()-", "**", "'a'", "`"]), max_size=9))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "0",
+                "1",
+                "group",
+                "symptoms",
+                "condition",
+                "participant",
+                "pair",
+                "scale(",
+                "C(",
+                *"+++:*/|()-",
+                "**",
+                "'a'",
+                "`",
+            ]
+        ),
+        max_size=9,
+    )
+)
 def test_any_formula_gives_a_model_or_our_own_error(people, tokens):
     with contextlib.suppress(cp.InputError):
         assert model_of(people[::5], "pba", formulas={"p": " ".join(tokens)}).quantities

@@ -5,8 +5,8 @@ from .descriptives import Description as Description
 from .descriptives import describe as describe
 from .individuals import latent_signals as latent_signals
 from .individuals import participant_estimates as participant_estimates
+from .individuals import shrinkage as shrinkage
 from .levels import LevelComparison as LevelComparison
 from .levels import compare_levels as compare_levels
 from .marginal import MarginalEffects as MarginalEffects
 from .marginal import marginal_effects as marginal_effects
-from .individuals import shrinkage as shrinkage

@@ -47,7 +47,9 @@ class Effects(Finding):
             f"{row.median:.3g} on the {row.scale} scale ({self.prob:.0%} interval {row.lower:.3g} to {row.upper:.3g})."
             for row in clear.itertuples()
         ]
-        return unconverged([] if self.converged else [self.name]) + "\n".join(lines or [f"No covariate's {self.prob:.0%} interval excludes zero."])
+        return unconverged([] if self.converged else [self.name]) + "\n".join(
+            lines or [f"No covariate's {self.prob:.0%} interval excludes zero."]
+        )
 
 
 def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
@@ -66,22 +68,50 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     """
     model = as_fit(fit).model
     if not covariates(model):
-        raise InputError(f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for groups, use contrasts.")
+        raise InputError(
+            f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for groups, use contrasts."
+        )
     rows = [
-        {"parameter": each.parameter, "effect": label, "group": "", "scale": "link", **_summary(draws, prob)}
+        {
+            "parameter": each.parameter,
+            "effect": label,
+            "group": "",
+            "scale": "link",
+            **_summary(draws, prob),
+        }
         for each in model.quantities
         if each.kind == "slope"
-        for label, draws in zip(model.coords[str(each.dim)], fit.sample.values[each.name], strict=True)
+        for label, draws in zip(
+            model.coords[str(each.dim)], fit.sample.values[each.name], strict=True
+        )
     ]
     curves = []
     for variable in covariates(model):
         points, changes = _settings(model, variable)
-        typical = {value: dict(_typical(fit, variable, value)) for value in dict.fromkeys([*points, *(v for pair in changes.values() for v in pair)])}
+        typical = {
+            value: dict(_typical(fit, variable, value))
+            for value in dict.fromkeys([*points, *(v for pair in changes.values() for v in pair)])
+        }
         for value in points:
-            curves += [{"parameter": name, "variable": variable, "value": value, "group": group, **interval(draws, prob)} for (name, group), draws in typical[value].items()]
+            curves += [
+                {
+                    "parameter": name,
+                    "variable": variable,
+                    "value": value,
+                    "group": group,
+                    **interval(draws, prob),
+                }
+                for (name, group), draws in typical[value].items()
+            ]
         for label, (start, end) in changes.items():
             rows += [
-                {"parameter": name, "effect": label, "group": group, "scale": "natural", **_summary(draws - typical[start][name, group], prob)}
+                {
+                    "parameter": name,
+                    "effect": label,
+                    "group": group,
+                    "scale": "natural",
+                    **_summary(draws - typical[start][name, group], prob),
+                }
                 for (name, group), draws in typical[end].items()
                 if (name, group) in typical[start]
             ]
@@ -90,7 +120,11 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
 
 def covariates(model: Model) -> list[str]:
     """The variables, besides who made a trial, that a typical value depends on."""
-    return [name for name in model.regression.variables if name not in ("group", "participant") and model.regression.depends_on(name)]
+    return [
+        name
+        for name in model.regression.variables
+        if name not in ("group", "participant") and model.regression.depends_on(name)
+    ]
 
 
 def _summary(draws: np.ndarray, prob: float) -> dict[str, Any]:
@@ -106,7 +140,9 @@ def _settings(model: Model, variable: str) -> tuple[list[Any], dict[str, tuple[A
         return levels, {f"{variable}: {level} - {first}": (first, level) for level in others}
     mean = np.average(column, weights=trials)
     sd = np.sqrt(np.average((column - mean) ** 2, weights=trials))
-    return np.linspace(column.min(), column.max(), _CURVE_POINTS).tolist(), {f"{variable} + {sd:.3g} (1 SD)": (mean, mean + sd)}
+    return np.linspace(column.min(), column.max(), _CURVE_POINTS).tolist(), {
+        f"{variable} + {sd:.3g} (1 SD)": (mean, mean + sd)
+    }
 
 
 def _typical(fit: Fit, variable: str, value: Any) -> Iterator[tuple[tuple[str, Any], np.ndarray]]:
@@ -115,6 +151,8 @@ def _typical(fit: Fit, variable: str, value: Any) -> Iterator[tuple[tuple[str, A
     for each in model.quantities:
         terms = model.regression.terms.get(each.parameter)
         if each.kind == "typical" and terms is not None and variable in terms.variables:
-            for group, draws in zip(model.coords["group"] if each.dim else [""], values[each.name], strict=True):
+            for group, draws in zip(
+                model.coords["group"] if each.dim else [""], values[each.name], strict=True
+            ):
                 if np.isfinite(draws).all():  # A group may never have met this condition.
                     yield (each.parameter, group), draws

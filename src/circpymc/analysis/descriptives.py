@@ -50,8 +50,12 @@ class Description(Finding):
         lines = [f"{self.study.description}.", *self.study.notes]
         flagged = self.participants[self.participants["flag"] != ""]
         for flag, people in flagged.groupby("flag"):
-            lines.append(f"{counted(len(people), 'participant')} flagged, not removed ({flag}): {listed(people.index, 10)}.")
-        return "\n".join([*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."])
+            lines.append(
+                f"{counted(len(people), 'participant')} flagged, not removed ({flag}): {listed(people.index, 10)}."
+            )
+        return "\n".join(
+            [*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."]
+        )
 
 
 def describe(data: Data, *, ties: str = "exclude") -> Description:
@@ -73,15 +77,30 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
     measure = "choice" if "choice" in study.observed else "rating"
     participants = _participants(study, study.observed[measure], ties)
     by_group = participants.groupby("group", observed=True, sort=False)
-    table = by_group.agg(participants=("trials", "size"), trials=("trials", "sum"), accuracy=("accuracy", "mean"), accuracy_sd=("accuracy", "std"))
-    levels = [pd.Series(evidence_levels(values, bins=15)).value_counts().sort_index() for values in study.log_odds_by_role().values()]
-    evidence = pd.concat(levels, keys=study.roles, names=["source", "log_odds"]).rename("trials").reset_index()
+    table = by_group.agg(
+        participants=("trials", "size"),
+        trials=("trials", "sum"),
+        accuracy=("accuracy", "mean"),
+        accuracy_sd=("accuracy", "std"),
+    )
+    levels = [
+        pd.Series(evidence_levels(values, bins=15)).value_counts().sort_index()
+        for values in study.log_odds_by_role().values()
+    ]
+    evidence = (
+        pd.concat(levels, keys=study.roles, names=["source", "log_odds"])
+        .rename("trials")
+        .reset_index()
+    )
     return Description(table, participants, evidence, _curves(study, measure), study, ties)
 
 
 def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame:
     people = distinct([study.participant.codes], len(study))
-    said, side = np.sign(response - 0.5), np.sign(np.round(sum(study.log_odds_by_role().values()), 9))
+    said, side = (
+        np.sign(response - 0.5),
+        np.sign(np.round(sum(study.log_odds_by_role().values()), 9)),
+    )
     decided, correct = people.total(said * side != 0), people.total(said * side > 0)
     scored = np.where(_items_lean_red(study), 1, -1) if ties == "chapter" else side
     counts = (scored != 0) | (ties == "half")
@@ -91,7 +110,11 @@ def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame
     never_varies = (people.total((response - mean[people.code]) ** 2) < 1e-12) & (trials > 1)
     too_many_right = special.bdtrc(correct - 1, decided.astype(int), 0.5) < _CHANCE
     too_many_wrong = special.bdtr(correct, decided.astype(int), 0.5) < _CHANCE
-    flag = np.select([never_varies, too_many_wrong, ~too_many_right], ["never varies", "goes against the evidence", "no better than guessing"], "")
+    flag = np.select(
+        [never_varies, too_many_wrong, ~too_many_right],
+        ["never varies", "goes against the evidence", "no better than guessing"],
+        "",
+    )
     return pd.DataFrame(
         {
             "group": study.groups[study.group_of_participant],
@@ -109,7 +132,9 @@ def _items_lean_red(study: Study) -> np.ndarray:
     lead = np.zeros(len(study))
     for name, source in study.evidence.items():
         if source.k is None or source.n is None:
-            raise InputError(f"The chapter's scoring counts items, and the source {name!r} is not a count. Use ties='exclude'.")
+            raise InputError(
+                f"The chapter's scoring counts items, and the source {name!r} is not a count. Use ties='exclude'."
+            )
         lead += 2 * source.k - source.n
     return lead > 0
 
@@ -122,6 +147,17 @@ def _curves(study: Study, measure: str) -> pd.DataFrame:
     own = distinct([points.code, study.participant.codes], len(study))
     point = points.code[own.example]
     people = np.bincount(point)
-    clustered = np.sqrt(np.bincount(point, own.total(residual) ** 2) * people / np.maximum(people - 1, 1)) / trials
-    independent = share_error(mean, trials) if measure == "choice" else np.sqrt(points.total(residual**2)) / trials
-    return table.assign(measure=measure, observed=mean, se=np.where((people > 1) & (clustered > 0), clustered, independent))
+    clustered = (
+        np.sqrt(np.bincount(point, own.total(residual) ** 2) * people / np.maximum(people - 1, 1))
+        / trials
+    )
+    independent = (
+        share_error(mean, trials)
+        if measure == "choice"
+        else np.sqrt(points.total(residual**2)) / trials
+    )
+    return table.assign(
+        measure=measure,
+        observed=mean,
+        se=np.where((people > 1) & (clustered > 0), clustered, independent),
+    )

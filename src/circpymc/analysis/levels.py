@@ -17,7 +17,14 @@ from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit
 from circpymc.inference.settings import SETTING_NAMES
 from circpymc.models.agents import Agent
-from circpymc.validation.comparison import Comparison, Fits, check_same_responses, compare, is_fits, name_fits
+from circpymc.validation.comparison import (
+    Comparison,
+    Fits,
+    check_same_responses,
+    compare,
+    is_fits,
+    name_fits,
+)
 
 COMPARED_LEVELS = ("pooled", "group", "hierarchical")
 _VARYING_TERM = re.compile(r"\+?\s*\((?:[^()|]|\([^()]*\))*\|[^()]*\)")
@@ -52,7 +59,11 @@ class LevelComparison(Finding):
             f"are {ratio.min():.1f} to {ratio.max():.1f} times as wide as at the group level."
         ]
         for row in table[table["changes"] != "no"].itertuples():
-            what = "changes" if row.changes == "yes" else "is borderline, within Monte Carlo error of the threshold"
+            what = (
+                "changes"
+                if row.changes == "yes"
+                else "is borderline, within Monte Carlo error of the threshold"
+            )
             lines.append(
                 f"The conclusion on {row.parameter} ({row.contrast}) {what}: P(difference > 0) goes from "
                 f"{row.group_p_greater:.2f} to {row.hierarchical_p_greater:.2f}."
@@ -71,14 +82,23 @@ class LevelComparison(Finding):
             return [f"{median:.3g} ({lower:.3g} to {upper:.3g})" for median, lower, upper in ends]
 
         return table[["parameter", "contrast"]].assign(
-            **{"pooled value": estimate("pooled"), "group level": estimate("group"), "hierarchical": estimate("hierarchical")},
+            **{
+                "pooled value": estimate("pooled"),
+                "group level": estimate("group"),
+                "hierarchical": estimate("hierarchical"),
+            },
             wider=table["width_ratio"].map("{:.1f}x".format),
             changes=table["changes"],
         )
 
 
 def compare_levels(
-    data: Data | Fits, model: str | Agent | None = None, *, reference: Any = None, prob: float = 0.9, **arguments: Any
+    data: Data | Fits,
+    model: str | Agent | None = None,
+    *,
+    reference: Any = None,
+    prob: float = 0.9,
+    **arguments: Any,
 ) -> LevelComparison:
     """Put the pooled estimate and the group-level and hierarchical contrasts side by side.
 
@@ -104,8 +124,12 @@ def compare_levels(
     """
     check_share("prob", prob)
     if "level" in arguments:
-        raise InputError("compare_levels fits the pooled, group and hierarchical levels itself. Leave level out.")
-    sampling = {name: arguments.pop(name) for name in [*SETTING_NAMES, "progressbar"] if name in arguments}
+        raise InputError(
+            "compare_levels fits the pooled, group and hierarchical levels itself. Leave level out."
+        )
+    sampling = {
+        name: arguments.pop(name) for name in [*SETTING_NAMES, "progressbar"] if name in arguments
+    }
     fits = _by_level(name_fits(data), model, arguments) if is_fits(data) else {}  # type: ignore[arg-type]
     if fits:
         richest = fits[max(fits, key=COMPARED_LEVELS.index)]
@@ -115,14 +139,22 @@ def compare_levels(
         study, request = as_study(data), {"model": model or "ci_loops", **arguments}  # type: ignore[arg-type]
     widest = prepare(study, **request | {"level": "hierarchical"})[0]
     if not grouped_parameters(widest):
-        raise InputError("compare_levels needs a study with at least two groups, and a model with a parameter that may differ between them.")
+        raise InputError(
+            "compare_levels needs a study with at least two groups, and a model with a parameter that may differ between them."
+        )
     group_pairs(widest, reference)
     for level in COMPARED_LEVELS:
         wanted = at_level(widest.specification.arguments(), level)
         if level not in fits:
             fits[level] = fit(study, **wanted, **sampling)
-        elif differing := [name for name, value in at_level(fits[level].specification.arguments(), level).items() if wanted[name] != value]:
-            raise InputError(f"The fits differ in {listed(differing)}, and must differ in their level alone.")
+        elif differing := [
+            name
+            for name, value in at_level(fits[level].specification.arguments(), level).items()
+            if wanted[name] != value
+        ]:
+            raise InputError(
+                f"The fits differ in {listed(differing)}, and must differ in their level alone."
+            )
     fits = {level: fits[level] for level in COMPARED_LEVELS}
     return LevelComparison(_side_by_side(fits, reference, prob), compare(fits), fits, prob)
 
@@ -132,21 +164,42 @@ def at_level(arguments: Mapping[str, Any], level: str) -> dict[str, Any]:
     if level == "hierarchical":
         return {**arguments, "level": level}
     has_slopes = level == "group"
-    priors = {key: prior for key, prior in arguments["priors"].items() if not re.search(r"^correlation$|_sd(:|$)", key) and (has_slopes or ":" not in key)}
-    formulas = {name: _VARYING_TERM.sub("", text).strip(" +") or "1" for name, text in arguments["formulas"].items() if has_slopes}
-    return {**arguments, "level": level, "priors": priors, "formulas": formulas, "correlated": True, "spread_by_group": False}
+    priors = {
+        key: prior
+        for key, prior in arguments["priors"].items()
+        if not re.search(r"^correlation$|_sd(:|$)", key) and (has_slopes or ":" not in key)
+    }
+    formulas = {
+        name: _VARYING_TERM.sub("", text).strip(" +") or "1"
+        for name, text in arguments["formulas"].items()
+        if has_slopes
+    }
+    return {
+        **arguments,
+        "level": level,
+        "priors": priors,
+        "formulas": formulas,
+        "correlated": True,
+        "spread_by_group": False,
+    }
 
 
-def _by_level(named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]) -> dict[str, Fit]:
+def _by_level(
+    named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]
+) -> dict[str, Fit]:
     fits = {each.specification.level: each for each in named.values()}
     if len(fits) < len(named) or fits.keys() - set(COMPARED_LEVELS):
         raise InputError(f"Give at most one fit for each of the levels {listed(COMPARED_LEVELS)}.")
     first = next(iter(fits.values()))
     if arguments or model not in (None, first.specification.agent, first.specification.agent.name):
-        raise InputError("The fits settle the model, its priors and its options. Leave those out, or give the data instead.")
+        raise InputError(
+            "The fits settle the model, its priors and its options. Leave those out, or give the data instead."
+        )
     check_same_responses(named)
     if not all(same_design(first.study, each.study) for each in fits.values()):
-        raise InputError("The fits differ in their evidence or their groups, and must differ in their level alone.")
+        raise InputError(
+            "The fits differ in their evidence or their groups, and must differ in their level alone."
+        )
     return fits
 
 
@@ -156,20 +209,44 @@ def same_design(a: Study, b: Study) -> bool:
         list(a.evidence) == list(b.evidence)
         and a.groups.equals(b.groups)
         and np.array_equal(a.group.codes, b.group.codes)
-        and all(np.allclose(a.evidence[name].log_odds, b.evidence[name].log_odds) for name in a.evidence)
+        and all(
+            np.allclose(a.evidence[name].log_odds, b.evidence[name].log_odds) for name in a.evidence
+        )
     )
 
 
 def _side_by_side(fits: Mapping[str, Fit], reference: Any, prob: float) -> pd.DataFrame:
-    by_level = {level: contrast_table(fits[level], reference, prob) for level in COMPARED_LEVELS[1:]}
+    by_level = {
+        level: contrast_table(fits[level], reference, prob) for level in COMPARED_LEVELS[1:]
+    }
     table = by_level["group"][["parameter", "contrast"]].copy()
-    pooled = interval(np.concatenate([fits["pooled"].sample.values[name] for name in table["parameter"]]), prob)
+    pooled = interval(
+        np.concatenate([fits["pooled"].sample.values[name] for name in table["parameter"]]), prob
+    )
     table[[f"pooled_{end}" for end in pooled]] = np.column_stack(list(pooled.values()))
     for level, each in by_level.items():
         margin = each["p_direction"] - (1 + prob) / 2
-        each["conclusion"] = np.select([margin.abs() < 2 * each["p_mcse"], margin < 0, each["median"] > 0], ["borderline", "unclear", "higher"], "lower")
-        table = table.join(each[["median", "lower", "upper", "p_greater", "p_mcse", "conclusion"]].add_prefix(f"{level}_"))
+        each["conclusion"] = np.select(
+            [margin.abs() < 2 * each["p_mcse"], margin < 0, each["median"] > 0],
+            ["borderline", "unclear", "higher"],
+            "lower",
+        )
+        table = table.join(
+            each[["median", "lower", "upper", "p_greater", "p_mcse", "conclusion"]].add_prefix(
+                f"{level}_"
+            )
+        )
     group, hierarchical = by_level.values()
-    table["width_ratio"] = (hierarchical["upper"] - hierarchical["lower"]) / (group["upper"] - group["lower"])
-    is_borderline = (group["conclusion"] == "borderline") | (hierarchical["conclusion"] == "borderline")
-    return table.assign(changes=np.select([is_borderline, group["conclusion"] != hierarchical["conclusion"]], ["borderline", "yes"], "no"))
+    table["width_ratio"] = (hierarchical["upper"] - hierarchical["lower"]) / (
+        group["upper"] - group["lower"]
+    )
+    is_borderline = (group["conclusion"] == "borderline") | (
+        hierarchical["conclusion"] == "borderline"
+    )
+    return table.assign(
+        changes=np.select(
+            [is_borderline, group["conclusion"] != hierarchical["conclusion"]],
+            ["borderline", "yes"],
+            "no",
+        )
+    )

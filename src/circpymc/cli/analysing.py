@@ -7,7 +7,15 @@ from typer import Argument, Option
 
 import circpymc as cp
 from circpymc.cli import options
-from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
+from circpymc.cli.options import (
+    Assumptions,
+    Columns,
+    Modelling,
+    Output,
+    Replicating,
+    Sampling,
+    check_output,
+)
 from circpymc.errors import InputError, check_count
 from circpymc.files import write_atomically
 
@@ -21,7 +29,9 @@ def analyze(
     columns: Columns,
     assumptions: Assumptions,
     sampling: Sampling,
-    agent: Annotated[list[str] | None, Option(help="A further agent to fit at every level.")] = None,
+    agent: Annotated[
+        list[str] | None, Option(help="A further agent to fit at every level.")
+    ] = None,
     sbc: Annotated[int, Option(help="Run this many replicates of SBC on the best model.")] = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -35,14 +45,33 @@ def analyze(
         check_count("--sbc", sbc, 2)
     from circpymc.reporting import whole_analysis
 
-    contents = whole_analysis.analyze(study, out, agents=agent or [], sbc_replicates=sbc, overwrite=overwrite, **assumptions.arguments(), **sampling.arguments())
-    print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
+    contents = whole_analysis.analyze(
+        study,
+        out,
+        agents=agent or [],
+        sbc_replicates=sbc,
+        overwrite=overwrite,
+        **assumptions.arguments(),
+        **sampling.arguments(),
+    )
+    print(
+        contents.best,
+        "",
+        *contents.findings(),
+        "",
+        f"The report is {out / 'report.html'}",
+        sep="\n",
+    )
 
 
 def check(file: options.Trials, columns: Columns) -> None:
     """Check a file of trials and describe it, without fitting anything."""
     study = columns.read(file)
-    print(*(f"{name}: {source}" for name, source in study.columns.sources.items()), cp.describe(study), sep="\n")
+    print(
+        *(f"{name}: {source}" for name, source in study.columns.sources.items()),
+        cp.describe(study),
+        sep="\n",
+    )
 
 
 def fit(
@@ -60,13 +89,24 @@ def fit(
     study = columns.read(file)
     if out is not None:
         check_output(out, overwrite)
-    result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
+    result = cp.fit(
+        study,
+        model or "ci_loops",
+        level,
+        sampler=sampler,
+        **modelling.arguments(),
+        **sampling.arguments(),
+    )
     print(result)
     if out is not None:
         result.save(out)
 
 
-def compare(fits: SavedFits, output: Output, leave_out: Annotated[str, Option(help="trial or participant.")] = "trial") -> None:
+def compare(
+    fits: SavedFits,
+    output: Output,
+    leave_out: Annotated[str, Option(help="trial or participant.")] = "trial",
+) -> None:
     """Rank saved fits by how well they predict."""
     output.show(cp.compare(load_fits(fits), leave_out=leave_out), "comparison")
 
@@ -76,14 +116,29 @@ def sbc(
     modelling: Modelling,
     replicating: Replicating,
     output: Output,
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="A design or a saved fit. By default, the standard design.")] = None,
+    file: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FILE]", help="A design or a saved fit. By default, the standard design."
+        ),
+    ] = None,
     model: options.Model = None,
     level: options.Level = None,
     replicates: Annotated[int, Option(help="The number of simulated studies.")] = 300,
 ) -> None:
     """Run simulation-based calibration."""
     design = None if file is None else columns.read_design(file)
-    output.show(cp.sbc(design, model, level, replicates=replicates, **modelling.arguments(), **replicating.arguments()), "sbc")
+    output.show(
+        cp.sbc(
+            design,
+            model,
+            level,
+            replicates=replicates,
+            **modelling.arguments(),
+            **replicating.arguments(),
+        ),
+        "sbc",
+    )
 
 
 def simulate(
@@ -99,10 +154,24 @@ def simulate(
 ) -> None:
     """Simulate responses from stated values, from a saved fit, or else from the prior."""
     check_output(out, overwrite)
-    write_table(out, cp.simulate(columns.read_design(file), model, level, parameters=options.stated_values(values), seed=seed, **modelling.arguments()))
+    write_table(
+        out,
+        cp.simulate(
+            columns.read_design(file),
+            model,
+            level,
+            parameters=options.stated_values(values),
+            seed=seed,
+            **modelling.arguments(),
+        ),
+    )
 
 
-def report(fits: SavedFits, out: Annotated[Path, Option(help="The HTML file to write.")], overwrite: options.Overwrite = False) -> None:
+def report(
+    fits: SavedFits,
+    out: Annotated[Path, Option(help="The HTML file to write.")],
+    overwrite: options.Overwrite = False,
+) -> None:
     """Write one HTML page about saved fits."""
     check_output(out, overwrite)
     print(f"The report is {cp.report(load_fits(fits), out)}")
@@ -116,10 +185,18 @@ def example(out: CsvFile, overwrite: options.Overwrite = False) -> None:
 
 def load_fits(paths: list[Path]) -> Any:
     """Saved fits, under their files' names where their own would clash."""
-    if other := [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")]:
-        raise InputError(f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc analyze'.")
+    if other := [
+        path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
+    ]:
+        raise InputError(
+            f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc analyze'."
+        )
     fits = [cp.load(path) for path in paths]
-    return fits if len({each.name for each in fits}) == len(fits) else dict(zip(map(str, paths), fits, strict=True))
+    return (
+        fits
+        if len({each.name for each in fits}) == len(fits)
+        else dict(zip(map(str, paths), fits, strict=True))
+    )
 
 
 def write_table(path: Path, table: Any) -> None:

@@ -11,9 +11,21 @@ from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replic
 from circpymc.errors import InputError
 
 Replicates = Annotated[int, Option(help="Simulated studies for each case.")]
-TrialGrid = Annotated[list[int] | None, Option(help="Trials for each participant. Repeat it to make a grid.")]
-Candidates = Annotated[list[str] | None, Option("--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents.")]
-FromPrior = Annotated[bool, Option("--from-prior", help="Draw true values from the prior, rather than from a fit or --set.")]
+TrialGrid = Annotated[
+    list[int] | None, Option(help="Trials for each participant. Repeat it to make a grid.")
+]
+Candidates = Annotated[
+    list[str] | None,
+    Option(
+        "--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents."
+    ),
+]
+FromPrior = Annotated[
+    bool,
+    Option(
+        "--from-prior", help="Draw true values from the prior, rather than from a fit or --set."
+    ),
+]
 Target = Annotated[float, Option(help="The value to reach.")]
 
 
@@ -25,86 +37,209 @@ def _truth(values: list[str] | None, from_prior: bool) -> Any:
 
 def design(
     out: CsvFile,
-    participants: Annotated[list[str] | None, Option(metavar="GROUP=N", help="A group and its size; repeat it. By default, one participant.")] = None,
-    levels: Annotated[list[str] | None, Option(metavar="SOURCE=A,B,...", help="A source's levels; repeat it. By default, the marble task's.")] = None,
-    scale: Annotated[str, Option(help="What the levels are: counts, probability or log_odds.")] = "counts",
+    participants: Annotated[
+        list[str] | None,
+        Option(
+            metavar="GROUP=N", help="A group and its size; repeat it. By default, one participant."
+        ),
+    ] = None,
+    levels: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SOURCE=A,B,...",
+            help="A source's levels; repeat it. By default, the marble task's.",
+        ),
+    ] = None,
+    scale: Annotated[
+        str, Option(help="What the levels are: counts, probability or log_odds.")
+    ] = "counts",
     items: Annotated[int, Option(help="The number of items behind a count.")] = 8,
     repetitions: Annotated[int, Option(help="How often each participant meets each cell.")] = 3,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a design: every participant meets every combination of evidence."""
     options.check_output(out, overwrite)
-    sizes: Any = {name: int(size) if size.isdecimal() else size for name, size in options.pairs(participants)}
-    crossed = {name: [options.number(each) for each in text.split(",")] for name, text in options.pairs(levels)}
-    write_table(out, cp.design(crossed or None, scale=scale, n=items, repetitions=repetitions, participants=sizes or 1).frame)
+    sizes: Any = {
+        name: int(size) if size.isdecimal() else size for name, size in options.pairs(participants)
+    }
+    crossed = {
+        name: [options.number(each) for each in text.split(",")]
+        for name, text in options.pairs(levels)
+    }
+    write_table(
+        out,
+        cp.design(
+            crossed or None, scale=scale, n=items, repetitions=repetitions, participants=sizes or 1
+        ).frame,
+    )
 
 
 def model_recovery(
-    file: options.Design, columns: Columns, assumptions: Assumptions, replicating: Replicating, output: Output,
-    models: Candidates = None, level: options.Level = None, replicates: Replicates = 50,
+    file: options.Design,
+    columns: Columns,
+    assumptions: Assumptions,
+    replicating: Replicating,
+    output: Output,
+    models: Candidates = None,
+    level: options.Level = None,
+    replicates: Replicates = 50,
 ) -> None:
     """Find how often LOO picks the agent that made the data, each drawing from its prior."""
     found = columns.read_design(file)
     given = {"models": models} if models else {}
-    result = cp.planning.model_recovery(getattr(found, "study", found), **given, level=level, replicates=replicates, **assumptions.arguments(), **replicating.arguments())
+    result = cp.planning.model_recovery(
+        getattr(found, "study", found),
+        **given,
+        level=level,
+        replicates=replicates,
+        **assumptions.arguments(),
+        **replicating.arguments(),
+    )
     output.show(result, "model_recovery")
 
 
 def power(
     file: options.Design,
-    effect: Annotated[str, Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms.")],
-    columns: Columns, modelling: Modelling, replicating: Replicating, output: Output,
-    model: options.Model = None, level: options.Level = None, values: options.Values = None, from_prior: FromPrior = False,
-    participants: Annotated[list[int] | None, Option(help="Participants in each group. Repeat it to make a grid.")] = None,
+    effect: Annotated[
+        str,
+        Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms."),
+    ],
+    columns: Columns,
+    modelling: Modelling,
+    replicating: Replicating,
+    output: Output,
+    model: options.Model = None,
+    level: options.Level = None,
+    values: options.Values = None,
+    from_prior: FromPrior = False,
+    participants: Annotated[
+        list[int] | None, Option(help="Participants in each group. Repeat it to make a grid.")
+    ] = None,
     trials: TrialGrid = None,
-    groups: Annotated[tuple[str, str] | None, Option(help="The group and the reference, if there are more than two.")] = None,
-    replicates: Replicates = 100, target: Target = 0.8,
+    groups: Annotated[
+        tuple[str, str] | None,
+        Option(help="The group and the reference, if there are more than two."),
+    ] = None,
+    replicates: Replicates = 100,
+    target: Target = 0.8,
 ) -> None:
     """Find the power and precision of a grid of designs."""
     result = cp.planning.power(
-        columns.read_design(file), effect, model=model, level=level, parameters=_truth(values, from_prior), participants=participants,
-        trials=trials, groups=groups, replicates=replicates, target=target, **modelling.arguments(), **replicating.arguments(),
+        columns.read_design(file),
+        effect,
+        model=model,
+        level=level,
+        parameters=_truth(values, from_prior),
+        participants=participants,
+        trials=trials,
+        groups=groups,
+        replicates=replicates,
+        target=target,
+        **modelling.arguments(),
+        **replicating.arguments(),
     )
     output.show(result, "power")
 
 
 def false_positives(
-    file: options.Design, columns: Columns, modelling: Modelling, replicating: Replicating, output: Output,
-    model: options.Model = None, values: options.Values = None, from_prior: FromPrior = False, replicates: Replicates = 100,
+    file: options.Design,
+    columns: Columns,
+    modelling: Modelling,
+    replicating: Replicating,
+    output: Output,
+    model: options.Model = None,
+    values: options.Values = None,
+    from_prior: FromPrior = False,
+    replicates: Replicates = 100,
 ) -> None:
     """Find how often each level claims a group difference that is not there."""
     result = cp.planning.false_positives(
-        columns.read_design(file), model, parameters=_truth(values, from_prior), replicates=replicates, **modelling.arguments(), **replicating.arguments()
+        columns.read_design(file),
+        model,
+        parameters=_truth(values, from_prior),
+        replicates=replicates,
+        **modelling.arguments(),
+        **replicating.arguments(),
     )
     output.show(result, "false_positives")
 
 
 def reliability(
-    file: options.Design, columns: Columns, modelling: Modelling, replicating: Replicating, output: Output,
-    model: options.Model = None, level: options.Level = None, values: options.Values = None, from_prior: FromPrior = False,
-    trials: TrialGrid = None, replicates: Replicates = 20, target: Target = 0.8,
+    file: options.Design,
+    columns: Columns,
+    modelling: Modelling,
+    replicating: Replicating,
+    output: Output,
+    model: options.Model = None,
+    level: options.Level = None,
+    values: options.Values = None,
+    from_prior: FromPrior = False,
+    trials: TrialGrid = None,
+    replicates: Replicates = 20,
+    target: Target = 0.8,
 ) -> None:
     """Find how many trials make participants' estimates reliable."""
     result = cp.planning.reliability(
-        columns.read_design(file), model, level, parameters=_truth(values, from_prior), trials=trials, replicates=replicates, target=target,
-        **modelling.arguments(), **replicating.arguments(),
+        columns.read_design(file),
+        model,
+        level,
+        parameters=_truth(values, from_prior),
+        trials=trials,
+        replicates=replicates,
+        target=target,
+        **modelling.arguments(),
+        **replicating.arguments(),
     )
     output.show(result, "reliability")
 
 
 def information(
-    file: options.Design, columns: Columns, modelling: Modelling, output: Output,
-    model: options.Model = None, level: options.Level = None, values: options.Values = None, from_prior: FromPrior = False, seed: options.Seed = None,
+    file: options.Design,
+    columns: Columns,
+    modelling: Modelling,
+    output: Output,
+    model: options.Model = None,
+    level: options.Level = None,
+    values: options.Values = None,
+    from_prior: FromPrior = False,
+    seed: options.Seed = None,
 ) -> None:
     """Find which evidence is informative about each parameter."""
-    result = cp.planning.information(columns.read_design(file), model, level, parameters=_truth(values, from_prior), seed=seed, **modelling.arguments())
+    result = cp.planning.information(
+        columns.read_design(file),
+        model,
+        level,
+        parameters=_truth(values, from_prior),
+        seed=seed,
+        **modelling.arguments(),
+    )
     output.show(result, "information")
 
 
-def model_selection(file: options.Trials, columns: Columns, assumptions: Assumptions, replicating: Replicating, output: Output, models: Candidates = None) -> None:
+def model_selection(
+    file: options.Trials,
+    columns: Columns,
+    assumptions: Assumptions,
+    replicating: Replicating,
+    output: Output,
+    models: Candidates = None,
+) -> None:
     """Estimate how often each agent is used in each group, and by whom."""
     given = {"models": models} if models else {}
-    output.show(cp.planning.model_selection(columns.read(file), **given, **assumptions.arguments(), **replicating.arguments()), "model_selection")
+    output.show(
+        cp.planning.model_selection(
+            columns.read(file), **given, **assumptions.arguments(), **replicating.arguments()
+        ),
+        "model_selection",
+    )
 
 
-COMMANDS = (design, model_recovery, power, false_positives, reliability, information, model_selection)
+COMMANDS = (
+    design,
+    model_recovery,
+    power,
+    false_positives,
+    reliability,
+    information,
+    model_selection,
+)

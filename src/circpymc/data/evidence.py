@@ -37,7 +37,12 @@ class Evidence:
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields that this source has, by name."""
-        fields = {"log_odds": self.log_odds, "k": self.k, "n": self.n, "confidence": self.confidence}
+        fields = {
+            "log_odds": self.log_odds,
+            "k": self.k,
+            "n": self.n,
+            "confidence": self.confidence,
+        }
         return {name: values for name, values in fields.items() if values is not None}
 
     def take(self, rows: np.ndarray) -> "Evidence":
@@ -59,8 +64,12 @@ def _from_counts(role: str, k: np.ndarray, n: np.ndarray) -> Evidence:
 def _whole_numbers(table: Table, column: str) -> np.ndarray:
     values = table.numbers(column)
     bad = (values < 0) | (values > _LARGEST_EVIDENCE) | (np.abs(values - np.rint(values)) > 1e-9)
-    table.flag(column, bad, "a count must be a whole number from 0 to a million",
-               "Correct those cells; for shares, use Proportion or Probability.")
+    table.flag(
+        column,
+        bad,
+        "a count must be a whole number from 0 to a million",
+        "Correct those cells; for shares, use Proportion or Probability.",
+    )
     return np.where(bad, np.nan, np.rint(values))
 
 
@@ -73,18 +82,28 @@ def _counts_behind(table: Table, column: str, n: int) -> np.ndarray:
     for decimals in range(max(2, len(str(n))), 7):
         is_this_short = np.abs(shares - np.round(shares, decimals)) < 1e-7
         is_on_grid |= is_this_short & (error <= 0.5 * 10.0**-decimals + 1e-7)
-    table.flag(column, ~is_on_grid[codes], f"not a multiple of 1/{n}",
-               "Correct those cells or, for another design, describe the evidence with Study(sources=...).")
+    table.flag(
+        column,
+        ~is_on_grid[codes],
+        f"not a multiple of 1/{n}",
+        "Correct those cells or, for another design, describe the evidence with Study(sources=...).",
+    )
     return k[codes]
 
 
-def _confidence(table: Table, column: str, scale: tuple[float, float], used: np.ndarray) -> np.ndarray:
+def _confidence(
+    table: Table, column: str, scale: tuple[float, float], used: np.ndarray
+) -> np.ndarray:
     """A confidence column as -1/2 to +1/2, checked only on the trials where it is `used`."""
     low, high = scale
     rows = Table(table.frame[used], table.problems)
     coded = (rows.numbers(column) - low) / (high - low) - 0.5
-    rows.flag(column, np.abs(coded) > 0.5 + 1e-9, f"confidence must lie between {low:g} and {high:g}",
-              "Correct those cells, or state the ends with scale=(low, high).")
+    rows.flag(
+        column,
+        np.abs(coded) > 0.5 + 1e-9,
+        f"confidence must lie between {low:g} and {high:g}",
+        "Correct those cells, or state the ends with scale=(low, high).",
+    )
     confidence = np.zeros(len(used))
     confidence[used] = coded
     return confidence
@@ -131,7 +150,9 @@ class Counts:
         else:
             check_count("n", self.n)
             n = np.full(len(k), float(self.n))
-        table.flag(self.k, k > n, f"more red items than items in all ({self.n!r})", "Correct k or n.")
+        table.flag(
+            self.k, k > n, f"more red items than items in all ({self.n!r})", "Correct k or n."
+        )
         return {name: _from_counts(self.role or name, k, n)}
 
 
@@ -169,7 +190,9 @@ class Proportion(_OneColumn):
         check_count("n", self.n)
         check_count("times", self.times)
         k = _counts_behind(table, self.column, self.n) * self.times
-        return {name: _from_counts(self.role or name, k, np.full(len(k), float(self.n * self.times)))}
+        return {
+            name: _from_counts(self.role or name, k, np.full(len(k), float(self.n * self.times)))
+        }
 
 
 @dataclass(frozen=True)
@@ -214,8 +237,12 @@ class LogOdds(_OneColumn):
     def read(self, table: Table, name: str) -> dict[str, Evidence]:
         """Read and check the source called `name`."""
         values = table.numbers(self.column)
-        table.flag(self.column, np.abs(values) > _LARGEST_EVIDENCE, "too large for log-odds",
-                   "Correct those cells.")
+        table.flag(
+            self.column,
+            np.abs(values) > _LARGEST_EVIDENCE,
+            "too large for log-odds",
+            "Correct those cells.",
+        )
         return {name: Evidence(self.role or name, values + 0.0)}
 
 
@@ -258,7 +285,11 @@ class Vote:
         stated = None
         if self.confidence:
             stated = _confidence(table, self.confidence, self.scale, np.ones(len(is_red), bool))
-        return {name: Evidence(self.role or name, _vote_log_odds(is_red, self.reliability), confidence=stated)}
+        return {
+            name: Evidence(
+                self.role or name, _vote_log_odds(is_red, self.reliability), confidence=stated
+            )
+        }
 
 
 @dataclass(frozen=True)
@@ -302,11 +333,15 @@ class Panel:
         green = _confidence(table, self.confidence_green, self.scale, k < self.n)
         return {
             f"{name}_{i + 1}": Evidence(
-                name, _vote_log_odds(i < k, self.reliability), confidence=np.where(i < k, red, green)
+                name,
+                _vote_log_odds(i < k, self.reliability),
+                confidence=np.where(i < k, red, green),
             )
             for i in range(self.n)
         }
 
 
 type Encoding = Counts | Proportion | Probability | LogOdds | Vote | Panel
-ENCODINGS = {kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)}
+ENCODINGS = {
+    kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)
+}

@@ -101,12 +101,18 @@ class Study:
             participant or find_column(frame, *layouts.PARTICIPANT_NAMES),
             group or find_column(frame, *layouts.GROUP_NAMES),
             pair or find_column(frame, *layouts.PAIR_NAMES),
-            trial if isinstance(trial, str) else None if trial is False else find_column(frame, *layouts.TRIAL_NAMES),
+            trial
+            if isinstance(trial, str)
+            else None
+            if trial is False
+            else find_column(frame, *layouts.TRIAL_NAMES),
         )
         self._read(frame, columns, has_responses)
 
     @classmethod
-    def from_columns(cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True) -> "Study":
+    def from_columns(
+        cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True
+    ) -> "Study":
         """Read a frame whose columns' meaning is already settled."""
         study = cls.__new__(cls)
         study._read(frame, columns, has_responses)
@@ -114,7 +120,11 @@ class Study:
 
     def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
         table = Table(frame.copy(deep=False))
-        self.rows, self.left_out = responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)
+        self.rows, self.left_out = (
+            responses.keep_answered_trials(table, columns)
+            if has_responses
+            else (np.arange(len(frame)), 0)
+        )
         self.observed = responses.read_responses(table, columns) if has_responses else {}
         self.evidence: dict[str, Evidence] = {}
         for name, source in columns.sources.items():
@@ -182,7 +192,9 @@ class Study:
     def description(self) -> str:
         """The study's size, in words."""
         sizes = np.bincount(self.group_of_participant)
-        groups = ", ".join(f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True))
+        groups = ", ".join(
+            f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True)
+        )
         split = f" in {len(sizes)} groups ({groups})" if len(sizes) > 1 else ""
         return f"{counted(len(self), 'trial')} by {counted(len(self.participants), 'participant')}{split}"
 
@@ -190,7 +202,10 @@ class Study:
         """Each role's evidence on each trial, summed over the sources that share it."""
         sources = self.evidence.values()
         return {
-            role: np.round(np.sum([each.log_odds for each in sources if each.role == role], axis=0), 10) + 0.0
+            role: np.round(
+                np.sum([each.log_odds for each in sources if each.role == role], axis=0), 10
+            )
+            + 0.0
             for role in self.roles
         }
 
@@ -225,7 +240,9 @@ class Study:
         """The same trials, with groups and perhaps participants labelled as `known` labels them."""
         study = copy.copy(self)
         vars(study).pop("group_of_participant", None)
-        study.participant, study.group = people.match_people(self._people, known._people, by_participant)
+        study.participant, study.group = people.match_people(
+            self._people, known._people, by_participant
+        )
         return study
 
     def with_responses(self, observed: Mapping[str, np.ndarray]) -> "Study":
@@ -241,7 +258,9 @@ def as_study(data: Data, *, has_responses: bool = True) -> Study:
     if not isinstance(data, Study):
         return Study(data, has_responses=has_responses)
     if has_responses and not data.observed:
-        raise DataError("This is a design, with no responses. Simulate some with simulate(), or give real trials.")
+        raise DataError(
+            "This is a design, with no responses. Simulate some with simulate(), or give real trials."
+        )
     return data
 
 
@@ -250,20 +269,28 @@ def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None
     if isinstance(data, str | os.PathLike | list | tuple):
         data = read_rows(data, encoding, sheet)
     if not isinstance(data, pd.DataFrame):
-        raise DataError(f"Give the trials as a DataFrame, a path or a Study, not {type(data).__name__}.")
+        raise DataError(
+            f"Give the trials as a DataFrame, a path or a Study, not {type(data).__name__}."
+        )
     limits.check_limit("rows", len(data), limits.ROWS, "Split the study.")
     if data.empty:
         raise DataError("The table is empty. Give one row for each trial.")
     # Ids moved into the index would otherwise go unseen, and everyone be taken for one person.
     hidden = [name for name in data.index.names if name not in (None, FILE_ROW, *data.columns)]
-    return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
+    return (
+        data.assign(**{str(name): data.index.get_level_values(name) for name in hidden})
+        if hidden
+        else data
+    )
 
 
 def _usual_choice_column(frame: pd.DataFrame) -> str:
     return "choice" if find_column(frame, "Self", "lSelf") is None else "RedChoice"
 
 
-def _sources(frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout: str | None) -> Mapping[str, Encoding]:
+def _sources(
+    frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout: str | None
+) -> Mapping[str, Encoding]:
     if layout is not None:
         if sources is not None:
             raise InputError("Give sources or layout, not both.")
@@ -277,7 +304,9 @@ def _sources(frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout
         if not isinstance(source, tuple(ENCODINGS.values())):
             raise InputError(f"Source {name!r} must be one of {listed(ENCODINGS)}, not {source!r}.")
         for word in (name, getattr(source, "role", None) or name):
-            if not re.fullmatch(r"[^\W\d_]\w*", str(word)) or re.search(r"(^|_)(sd|participant|group|link|slope)$", word):
+            if not re.fullmatch(r"[^\W\d_]\w*", str(word)) or re.search(
+                r"(^|_)(sd|participant|group|link|slope)$", word
+            ):
                 raise InputError(
                     f"{word!r} cannot name a source or role, since it becomes part of parameters' names. "
                     "Use a word such as 'self', 'social' or 'adviser_1'."

@@ -15,7 +15,9 @@ def find_column(frame: pd.DataFrame, *names: str) -> str | None:
     for name in names:
         matches = [column for column in frame.columns if text.folded(column) == text.folded(name)]
         if len(matches) > 1 and matches.count(name) != 1:
-            raise DataError(f"The columns {listed(matches)} could each be {name!r}. Rename or drop one.")
+            raise DataError(
+                f"The columns {listed(matches)} could each be {name!r}. Rename or drop one."
+            )
         if matches:
             return name if name in matches else matches[0]
     return None
@@ -78,7 +80,9 @@ class Table:
         codes, texts = self.texts(name)
         return np.array([text.is_no_value(each) for each in texts])[codes]
 
-    def numbers(self, name: str, if_missing: str = "Fill it in, or remove those rows.") -> np.ndarray:
+    def numbers(
+        self, name: str, if_missing: str = "Fill it in, or remove those rows."
+    ) -> np.ndarray:
         """A column as finite floats, with NaN where a problem was noted."""
         column = self.column(name)
         if column is not None and _is_numeric(column):
@@ -88,8 +92,12 @@ class Table:
             values = np.array([text.to_quantity(each) for each in texts])[codes]
             if text.has_ambiguous_commas(texts):
                 with_comma = np.array(["," in each for each in texts])[codes]
-                self.flag(name, with_comma, "the comma could mark thousands or decimals",
-                          "Write the numbers with a decimal point and no thousands mark.")
+                self.flag(
+                    name,
+                    with_comma,
+                    "the comma could mark thousands or decimals",
+                    "Write the numbers with a decimal point and no thousands mark.",
+                )
         is_finite = np.isfinite(values)
         if is_finite.all():
             return values
@@ -102,8 +110,12 @@ class Table:
         """A column of numbers from 0 to 1."""
         values = self.numbers(name)
         outside = (values < 0) | (values > 1)
-        self.flag(name, outside, "a proportion must lie in [0, 1]",
-                  "Divide percentages by 100, or write them with a % sign.")
+        self.flag(
+            name,
+            outside,
+            "a proportion must lie in [0, 1]",
+            "Divide percentages by 100, or write them with a % sign.",
+        )
         return np.where(outside, np.nan, values)
 
     def binary(self, name: str, red: object) -> np.ndarray:
@@ -111,26 +123,38 @@ class Table:
         if red is None:
             codes, texts = self.texts(name)
             values = np.array([text.to_quantity(each) for each in texts])
-            self.flag(name, ((values != 0) & (values != 1))[codes], "not 0 (green) or 1 (red)",
-                      "Correct those cells or, for another coding, say which value is red: Study(data, red=...) or --red.")
+            self.flag(
+                name,
+                ((values != 0) & (values != 1))[codes],
+                "not 0 (green) or 1 (red)",
+                "Correct those cells or, for another coding, say which value is red: Study(data, red=...) or --red.",
+            )
             return values[codes]
         codes, texts = self.texts(name)
         keys = np.array([_answer(each) for each in texts])
         is_red = keys == _answer(text.tidy(red))
         others = pd.Series(keys[codes][~is_red[codes]]).value_counts().index
         if not is_red.any():
-            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red).")
+            self.flag(
+                name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red)."
+            )
         else:
             is_third = np.isin(keys, [*others[1:], ""])[codes]
-            self.flag(name, is_third, f"neither {red!r} nor the one other answer",
-                      "Correct those cells; leave a response empty where there was none.")
+            self.flag(
+                name,
+                is_third,
+                f"neither {red!r} nor the one other answer",
+                "Correct those cells; leave a response empty where there was none.",
+            )
         return is_red[codes].astype(float)
 
     def labels(self, name: str, *, merge_case: bool, if_missing: str = "") -> pd.Categorical:
         """A column of labels: all integers or all text, in the user's order or else sorted."""
         codes, texts = self.texts(name)
         is_blank = np.array([text.is_blank(each) for each in texts])
-        self.flag(name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row.")
+        self.flag(
+            name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row."
+        )
         usual: dict[str, str] = {}
         for i in np.argsort(-np.bincount(codes % len(texts), minlength=len(texts)), kind="stable"):
             usual.setdefault(texts[i].casefold(), texts[i])
@@ -140,8 +164,12 @@ class Table:
             merged = [f"{texts[i]!r} as {spelt[i]!r}" for i in np.flatnonzero(differs)]
             self.notes.append(f"In column {name!r}, read {', '.join(merged)}.")
         elif differs.any():
-            self.flag(name, differs[codes], "differs from another id only by letter case",
-                      "Spell one person's id one way, and give two people clearly different ids.")
+            self.flag(
+                name,
+                differs[codes],
+                "differs from another id only by letter case",
+                "Spell one person's id one way, and give two people clearly different ids.",
+            )
         levels = self._in_order(name, [each for each in spelt if not text.is_blank(each)])
         position = {level: i for i, level in enumerate(levels)}
         recoded = np.array([position.get(each, -1) for each in spelt])[codes]
@@ -167,5 +195,8 @@ def _answer(cell: str) -> str:
 
 
 def _as_labels(levels: list[str]) -> pd.Index:
-    is_whole = all(len(each) < 18 and each.removeprefix("-").isdecimal() and str(int(each)) == each for each in levels)
+    is_whole = all(
+        len(each) < 18 and each.removeprefix("-").isdecimal() and str(int(each)) == each
+        for each in levels
+    )
     return pd.Index([int(each) for each in levels]) if is_whole else pd.Index(levels, dtype=object)

@@ -45,7 +45,9 @@ def _decay(do: Any, x: int) -> int:
 
 
 def _sigmoid(do: Any, x: int) -> int:
-    return do("truediv", do("switch", do("lt", x, 0.0), _decay(do, x), 1.0), do("add", 1.0, _decay(do, x)))
+    return do(
+        "truediv", do("switch", do("lt", x, 0.0), _decay(do, x), 1.0), do("add", 1.0, _decay(do, x))
+    )
 
 
 def _tanh(do: Any, x: int) -> int:

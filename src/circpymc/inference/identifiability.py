@@ -18,12 +18,23 @@ def cautions(model: Model, state: Draws) -> list[str]:
     """Limits on what may be concluded from a fit, in plain sentences."""
     if not state:
         return []
-    return [*_about_evidence(model.study), *_about_responses(model.study), *_about_people(model), *_about_posterior(model, state)]
+    return [
+        *_about_evidence(model.study),
+        *_about_responses(model.study),
+        *_about_people(model),
+        *_about_posterior(model, state),
+    ]
 
 
 def _about_evidence(study: Study) -> Iterator[str]:
     for role in study.roles:
-        values = np.unique([each.log_odds[study.cells.example] for each in study.evidence.values() if each.role == role])
+        values = np.unique(
+            [
+                each.log_odds[study.cells.example]
+                for each in study.evidence.values()
+                if each.role == role
+            ]
+        )
         if not values.any():
             yield f"The source {role!r} is always neutral, so nothing can be learned about how it is weighed."
         elif len(values) == 1:
@@ -39,11 +50,18 @@ def _about_responses(study: Study) -> Iterator[str]:
     is_decided = np.abs(total) > 1e-9
     if np.ptp(choice) == 0 and len(choice) > 1:
         yield "Every choice is the same, so the evidence explains nothing and the weights say nothing about its use."
-    elif is_decided.any() and (np.isin(share, (0, 1)) & (cells.total() > 1) | (share == (total > 0)))[is_decided].all():
+    elif (
+        is_decided.any()
+        and (np.isin(share, (0, 1)) & (cells.total() > 1) | (share == (total > 0)))[
+            is_decided
+        ].all()
+    ):
         yield "The evidence determines every choice, so the data bound the weights only from below. Their size is the prior's."
     elif len(study.participants) > 1:
         people = distinct([study.participant.codes], len(study))
-        is_constant = np.isin(people.total(choice) / people.total(), (0, 1)) & (people.total() >= _FEW_TRIALS)
+        is_constant = np.isin(people.total(choice) / people.total(), (0, 1)) & (
+            people.total() >= _FEW_TRIALS
+        )
         if is_constant.any():
             yield f"Participant {listed(study.participants[is_constant], 5)} always gave one answer, which says little about their use of evidence."
 
@@ -64,7 +82,12 @@ def _about_people(model: Model) -> Iterator[str]:
 
 def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
     predictors = model.structure.predictors
-    vague = [each.parameter for each in predictors if np.median(state[each.baseline.key].std(axis=1)) > _BARELY_NARROWED * each.baseline.prior.sd]
+    vague = [
+        each.parameter
+        for each in predictors
+        if np.median(state[each.baseline.key].std(axis=1))
+        > _BARELY_NARROWED * each.baseline.prior.sd
+    ]
     if vague:
         yield f"{listed(vague)}: not identified. The data barely narrow the prior, so the estimate is the prior's."
     if len({len(state[each.baseline.key]) for each in predictors}) > 1 or len(predictors) < 2:
@@ -72,7 +95,14 @@ def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
     else:
         levels = list(np.stack([state[each.baseline.key][:20] for each in predictors], axis=1))
     with np.errstate(all="ignore"):
-        inflation = [np.diag(np.linalg.pinv(np.atleast_2d(np.nan_to_num(np.corrcoef(each))))) for each in levels]
+        inflation = [
+            np.diag(np.linalg.pinv(np.atleast_2d(np.nan_to_num(np.corrcoef(each)))))
+            for each in levels
+        ]
     explained = 1 - 1 / np.maximum(np.median(inflation, axis=0), 1)
-    if traded := [each.parameter for each, share in zip(predictors, explained, strict=True) if share > _TRADED_OFF]:
+    if traded := [
+        each.parameter
+        for each, share in zip(predictors, explained, strict=True)
+        if share > _TRADED_OFF
+    ]:
         yield f"{listed(traded)}: not identified separately. Each trades off against the other parameters, so do not interpret one alone; fix one with fixed=."

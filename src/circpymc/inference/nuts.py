@@ -34,7 +34,13 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
-def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray], run: Run, advance: Callable[[float], None], least_depth: int = 0) -> Chains:
+def run_nuts(
+    kernel: BoundKernel,
+    start: Callable[[np.random.Generator], np.ndarray],
+    run: Run,
+    advance: Callable[[float], None],
+    least_depth: int = 0,
+) -> Chains:
     """Sample positions, calling `advance` with the share of the work that is done."""
     tune, draws, chains = run.tune, run.draws * run.thin, run.chains
     done = [0.0]
@@ -69,8 +75,13 @@ def run_nuts(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndar
 
     values = np.empty((kernel.size, chains, run.draws))
     for chain, batch in enumerate(positions):
-        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
-    every = {ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics]) for theirs, ours in STATISTICS.items()}
+        values[:, chain] = (
+            after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
+        )
+    every = {
+        ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics])
+        for theirs, ours in STATISTICS.items()
+    }
     return Chains(values.reshape(kernel.size, -1), every)
 
 
@@ -87,7 +98,9 @@ def _wait(sampler: Any, tick: Callable[[], None]) -> Any:
         raise
 
 
-def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]) -> CompiledPyMCModel:
+def _as_nutpie_model(
+    kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]
+) -> CompiledPyMCModel:
     """nutpie's record of a compiled model, which takes any pair of C functions."""
     return CompiledPyMCModel(
         compiled_logp_func=kernel.function,
@@ -116,4 +129,8 @@ def _copy_position(size: int, _: int, position: Any, stored: Any, table: Any) ->
 @cache
 def _copier() -> Any:
     doubles = types.CPointer(types.double)
-    return cached_cfunc(types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr), _copy_position, "copy")
+    return cached_cfunc(
+        types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr),
+        _copy_position,
+        "copy",
+    )

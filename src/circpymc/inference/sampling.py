@@ -18,7 +18,7 @@ from circpymc.progress import SILENT, Progress
 
 _DRAWS_FOR_COORDINATES = 1000
 # NUTS stops when the many participants' effects turn, before the spreads have moved far.
-_LEAST_DEPTH = 5
+_LEAST_DEPTH = 4
 
 
 class Sample(NamedTuple):
@@ -47,9 +47,20 @@ def sample(
     """
     run = settings.first_attempt(500 if is_replicate else 2000 if model.structure.effects else 1000)
     if not model.structure.keys:
-        return Sample({}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS))
-    limits.check_limit("stored values", stored_values(model, run), limits.STORED_VALUES, "Ask for fewer draws, warm-up draws or chains.")
-    draw = _with_kernel(model, outcome, keep, run, progress) if run.sampler == "nutpie" else _with_other_sampler(model)
+        return Sample(
+            {}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS)
+        )
+    limits.check_limit(
+        "stored values",
+        stored_values(model, run),
+        limits.STORED_VALUES,
+        "Ask for fewer draws, warm-up draws or chains.",
+    )
+    draw = (
+        _with_kernel(model, outcome, keep, run, progress)
+        if run.sampler == "nutpie"
+        else _with_other_sampler(model)
+    )
     while True:
         progress.stage("sampling" if run.attempt == 1 else "sampling again, more carefully")
         state, statistics = draw(replace(run, seed=child_seed(run.seed, run.attempt)))
@@ -63,10 +74,20 @@ def sample(
         del state, values
 
 
-def _check(model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False) -> Convergence:
+def _check(
+    model: Model,
+    values: Mapping[str, np.ndarray],
+    statistics: Mapping[str, np.ndarray],
+    *,
+    is_replicate: bool = False,
+) -> Convergence:
     """Diagnose what `Model.report` gave."""
     has_typical = any(each.kind == "typical" for each in model.quantities)
-    checked = [each for each in model.quantities if not (is_replicate and has_typical and each.kind == "participant")]
+    checked = [
+        each
+        for each in model.quantities
+        if not (is_replicate and has_typical and each.kind == "participant")
+    ]
     labelled = {
         label: draws.reshape(len(statistics["energy"]), -1)
         for each in checked
@@ -78,22 +99,30 @@ def _check(model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[s
 def _thinned(statistics: Mapping[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
     """The statistics of the draws that are kept, which inherit the divergences of those that are not."""
     diverging = statistics["diverging"].reshape(len(statistics["diverging"]), -1, thin).any(axis=2)
-    return {name: values[:, ::thin] for name, values in statistics.items()} | {"diverging": diverging}
+    return {name: values[:, ::thin] for name, values in statistics.items()} | {
+        "diverging": diverging
+    }
 
 
 def stored_values(model: Model, run: Run) -> int:
     """How many numbers a run holds at once: the sampler's, and the draws that are kept of them."""
-    return sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
+    return (
+        sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
+    )
 
 
-def _with_kernel(model: Model, outcome: np.ndarray, keep: np.ndarray | None, first: Run, progress: Progress) -> Callable[[Run], Chains]:
+def _with_kernel(
+    model: Model, outcome: np.ndarray, keep: np.ndarray | None, first: Run, progress: Progress
+) -> Callable[[Run], Chains]:
     """A sampler that fits its coordinates to a short pilot run, and afterwards to its last run."""
     progress.stage("compiling")
     posterior = Posterior.of(model, outcome, keep)
     kernel, seen = posterior.kernel(), None
     if model.structure.effects:
         progress.stage("choosing coordinates")
-        pilot = replace(first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0))
+        pilot = replace(
+            first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0)
+        )
         seen = run_nuts(kernel, posterior.start, pilot, progress.advance).values
 
     def draw(run: Run) -> Chains:
@@ -101,7 +130,9 @@ def _with_kernel(model: Model, outcome: np.ndarray, keep: np.ndarray | None, fir
         if seen is not None:
             posterior = posterior.recentred(seen)
             kernel = posterior.kernel()
-        positions, statistics = run_nuts(kernel, posterior.start, run, progress.advance, 0 if seen is None else _LEAST_DEPTH)
+        positions, statistics = run_nuts(
+            kernel, posterior.start, run, progress.advance, 0 if seen is None else _LEAST_DEPTH
+        )
         if seen is not None:
             seen = positions[:, :: max(1, positions.shape[1] // _DRAWS_FOR_COORDINATES)].copy()
         return Chains(posterior.state(positions), statistics)

@@ -29,7 +29,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("sampler", self.sampler, SAMPLERS)
-        bounds = {"draws": (10, 10**7), "tune": (10, 10**6), "chains": (1, 256), "cores": (1, np.inf), "seed": (0, np.inf)}
+        bounds = {
+            "draws": (10, 10**7),
+            "tune": (10, 10**6),
+            "chains": (1, 256),
+            "cores": (1, np.inf),
+            "seed": (0, np.inf),
+        }
         for name, (least, most) in bounds.items():
             if (value := getattr(self, name)) is not None or name == "chains":
                 check_count(name, value, int(least), most)
@@ -59,9 +65,15 @@ class Settings:
             changes["target_accept"] = _TARGETS[last.attempt]
         if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
             # R-hat passes dependably only at about three times the least effective sample size.
-            wanted = 3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
+            wanted = (
+                3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
+            )
             changes["thin"] = min(last.thin * int(np.clip(np.ceil(wanted), 2, 5)), _LONGEST)
-        return replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1) if changes else None
+        return (
+            replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1)
+            if changes
+            else None
+        )
 
 
 SETTING_NAMES = [each.name for each in fields(Settings)]
@@ -85,7 +97,11 @@ class Run:
     attempt: int = 1
 
     def __str__(self) -> str:
-        retried = f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)" if self.attempt > 1 else ""
+        retried = (
+            f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)"
+            if self.attempt > 1
+            else ""
+        )
         kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
         return (
             f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, with {self.sampler}, "

@@ -63,14 +63,20 @@ def density(structure: Structure) -> Density:
     curves: dict[Effect, TensorVariable] = {}
 
     def score(effect: Effect, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
-        precision, pull, share = (inputs.real(*centring_key(effect, name)) for name in ("precision", "pull", "share"))
+        precision, pull, share = (
+            inputs.real(*centring_key(effect, name)) for name in ("precision", "pull", "share")
+        )
         # The data speak of an effect together with the common part beneath it.
-        anchor = scatter(share * common[effect.parameter], inputs.index("unit", effect.key.axis), like=precision)
+        anchor = scatter(
+            share * common[effect.parameter], inputs.index("unit", effect.key.axis), like=precision
+        )
         for leader, curve in curves.items():
             if leader.key.axis == effect.key.axis:
                 pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
         width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
-        z = state[effect.key] = width * (position[effect.key] + width * sd * (pull - precision * (anchor + mean)))
+        z = state[effect.key] = width * (
+            position[effect.key] + width * sd * (pull - precision * (anchor + mean))
+        )
         terms.append(pt.log(width) - z * z / 2)
         conditionals.extend([anchor + mean, sd, z])
         if effect.leads:
@@ -83,7 +89,9 @@ def density(structure: Structure) -> Density:
     terms.append(inputs.real("cell", "trials") * likelihood.log_density())
     used = set(ancestors([likelihood.belief, *likelihood.arguments], blockers=on_link.values()))
     if unused := [name for name, value in on_link.items() if value not in used]:
-        raise InputError(f"The agent {structure.agent.name!r} never uses {listed(unused)}. Remove that parameter, or use it.")
+        raise InputError(
+            f"The agent {structure.agent.name!r} never uses {listed(unused)}. Remove that parameter, or use it."
+        )
     total = sum(term.sum() for term in terms)
     gradient = pytensor.grad(total, list(position.values()))
     return Density(

@@ -38,14 +38,18 @@ class Likelihood:
         Those of the response's distribution.
     """
 
-    def __init__(self, structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs) -> None:
+    def __init__(
+        self, structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs
+    ) -> None:
         self._structure, self._inputs, self._on_link = structure, inputs, on_link
         self._axes: dict[Any, str] = dict.fromkeys(on_link.values(), "unit")
         self._moved: dict[tuple[Any, str], TensorVariable] = {}
         self._rebuilt: dict[Any, TensorVariable] = {}
         self.values = natural_values(structure, on_link)
         self._sources = [self._source(i, source) for i, source in enumerate(structure.sources)]
-        self._shared = SimpleNamespace(**{p.name: self.values[p.name] for p in structure.agent.parameters if not p.per_source})
+        self._shared = SimpleNamespace(
+            **{p.name: self.values[p.name] for p in structure.agent.parameters if not p.per_source}
+        )
         self._terms = self._believe(self._sources)
         self.belief = _total(self._terms)
         self.arguments = structure.response.arguments(self.belief, self.values)
@@ -63,10 +67,16 @@ class Likelihood:
             return dict(zip(names, self._terms, strict=True))
         silent = dict.fromkeys(("log_odds", "k", "n"), pt.as_tensor(0.0, dtype="float64"))
         without = (
-            [SimpleNamespace(**vars(each) | silent) if each is source else each for each in self._sources]
+            [
+                SimpleNamespace(**vars(each) | silent) if each is source else each
+                for each in self._sources
+            ]
             for source in self._sources
         )
-        return {name: self.belief - _total(self._believe(others)) for name, others in zip(names, without, strict=True)}
+        return {
+            name: self.belief - _total(self._believe(others))
+            for name, others in zip(names, without, strict=True)
+        }
 
     def on_cells(self, outputs: Sequence[TensorVariable]) -> list[TensorVariable]:
         """Rebuild variables of this graph so that they hold one value for each cell."""
@@ -81,7 +91,10 @@ class Likelihood:
                 self._axes.update(dict.fromkeys(results, axis))
         placed = [self._rebuilt.get(output, output) for output in outputs]
         every_cell = self._inputs.real("cell", "trials")
-        return [self._move(each, "cell") if each in self._axes else pt.second(every_cell, each) for each in placed]
+        return [
+            self._move(each, "cell") if each in self._axes else pt.second(every_cell, each)
+            for each in placed
+        ]
 
     def _move(self, variable: Any, axis: str) -> TensorVariable:
         origin = self._axes.get(variable, axis)
@@ -109,7 +122,9 @@ class Likelihood:
                 name = f"{parameter.name}_{source.role}"
                 own[parameter.name] = self.values[name]
                 if parameter.takes_confidence and "confidence" in source.fields:
-                    own[parameter.name] = self._shifted(name, self.values[f"{CONFIDENCE.name}_{source.role}"] * own["confidence"])
+                    own[parameter.name] = self._shifted(
+                        name, self.values[f"{CONFIDENCE.name}_{source.role}"] * own["confidence"]
+                    )
         return SimpleNamespace(**own)
 
     def _shifted(self, name: str, shift: TensorVariable) -> TensorVariable:
@@ -117,7 +132,9 @@ class Likelihood:
         leader = dict(self._structure.tied).get(name, name)
         if leader in self._on_link:
             return link.inverse(self._on_link[leader] + shift)
-        return link.inverse(pt.clip(link.forward(self.values[name]), -np.float64(200), np.float64(200)) + shift)
+        return link.inverse(
+            pt.clip(link.forward(self.values[name]), -np.float64(200), np.float64(200)) + shift
+        )
 
 
 def _total(terms: Any) -> TensorVariable:

@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from circpymc.data.study import Study
+from circpymc.errors import InputError
 from circpymc.graphs.arrays import run
 from circpymc.graphs.inputs import Arrays, Inputs, Key
 from circpymc.graphs.program import Program, flatten
-from circpymc.errors import InputError
 from circpymc.models import population
 from circpymc.models.agents import AGENTS
 from circpymc.models.collapsing import Cells, collapse
@@ -39,7 +39,10 @@ class Model:
         self.structure = Structure(
             agent,
             self.response,
-            tuple(Source(name, each.role, _fields(each.arrays, agent.needs_counts)) for name, each in study.evidence.items()),
+            tuple(
+                Source(name, each.role, _fields(each.arrays, agent.needs_counts))
+                for name, each in study.evidence.items()
+            ),
             tuple((name, each.link) for name, each in specification.parameters(study).items()),
             tuple(options.fixed.items()),
             tuple(options.tied.items()),
@@ -58,14 +61,18 @@ class Model:
 
     def unit_arrays(self, units: Units, *, as_new: bool = False) -> dict[Key, np.ndarray]:
         """The arrays that give some units their parameters."""
-        return self.regression.common_arrays(units.frame, "unit") | self.regression.effect_arrays(units.frame, as_new=as_new)
+        return self.regression.common_arrays(units.frame, "unit") | self.regression.effect_arrays(
+            units.frame, as_new=as_new
+        )
 
     @cached_property
     def own_arrays(self) -> dict[Key, np.ndarray]:
         """`unit_arrays` of the model's own study."""
         return self.unit_arrays(self.regression.units)
 
-    def cells(self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True) -> Cells:
+    def cells(
+        self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True
+    ) -> Cells:
         """The study's own trials, collapsed. Only cells with outcomes are ever mirrored."""
         cells = collapse(
             self.study.cell_evidence,
@@ -80,46 +87,80 @@ class Model:
     def draw_prior(self, rng: np.random.Generator, draws: int) -> dict[Key, np.ndarray]:
         """Draw states from the prior."""
         sizes = self.regression.sizes
-        state = {block.key: block.prior.draw(rng, (sizes[block.key], draws)) for block in self.structure.blocks}
-        return state | {effect.key: rng.standard_normal((sizes[effect.key], draws)) for effect in self.structure.effects}
+        state = {
+            block.key: block.prior.draw(rng, (sizes[block.key], draws))
+            for block in self.structure.blocks
+        }
+        return state | {
+            effect.key: rng.standard_normal((sizes[effect.key], draws))
+            for effect in self.structure.effects
+        }
 
-    def report(self, state: Draws, *, participants: bool = True, at: Mapping[str, Any] | None = None) -> dict[str, np.ndarray]:
+    def report(
+        self, state: Draws, *, participants: bool = True, at: Mapping[str, Any] | None = None
+    ) -> dict[str, np.ndarray]:
         """Each quantity, of shape (length, draws). Scalars have length 1."""
-        wanted = tuple(each for each in self.quantities if participants or each.kind != "participant")
+        wanted = tuple(
+            each for each in self.quantities if participants or each.kind != "participant"
+        )
         if not wanted:
             return {}
         program, counts = _report_program(self.structure, wanted)
-        arrays = self.own_arrays | (quantity_arrays(self.regression, at) if at else self._quantity_arrays)
+        arrays = self.own_arrays | (
+            quantity_arrays(self.regression, at) if at else self._quantity_arrays
+        )
         draws = count_draws(state)
         lengths = [1 if each.dim is None else len(self.coords[each.dim]) for each in wanted]
-        values = {each.name: np.empty((length, draws)) for each, length in zip(wanted, lengths, strict=True)}
+        values = {
+            each.name: np.empty((length, draws))
+            for each, length in zip(wanted, lengths, strict=True)
+        }
         widest = len(self.regression.units.frame) if participants else max(lengths)
         for part in chunks(draws, widest):
             pieces = iter(run(program, arrays | take_draws(state, part)))
             for each, count, length in zip(wanted, counts, lengths, strict=True):
-                values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[:length]
+                values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[
+                    :length
+                ]
         return values
 
     def to_link(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What `report` returned, with parameters' values moved to their link scales."""
         links = dict(self.structure.links)
-        natural = {each.name: links.get(each.parameter, LOG) for each in self.quantities if each.kind in ("typical", "participant", "baseline")}
-        return {name: natural[name].to_link(each) if name in natural else each for name, each in values.items()}
+        natural = {
+            each.name: links.get(each.parameter, LOG)
+            for each in self.quantities
+            if each.kind in ("typical", "participant", "baseline")
+        }
+        return {
+            name: natural[name].to_link(each) if name in natural else each
+            for name, each in values.items()
+        }
 
     def dataset(self, values: Mapping[str, np.ndarray], chains: int, draws: int) -> xr.Dataset:
         """What `report` returned, with labelled dimensions."""
         variables, coords = {}, {"chain": np.arange(chains), "draw": np.arange(draws)}
         for each in self.quantities:
             array = np.moveaxis(values[each.name].reshape(-1, chains, draws), 0, -1)
-            variables[each.name] = (("chain", "draw"), array[..., 0]) if each.dim is None else (("chain", "draw", each.dim), array)
+            variables[each.name] = (
+                (("chain", "draw"), array[..., 0])
+                if each.dim is None
+                else (("chain", "draw", each.dim), array)
+            )
             coords |= {} if each.dim is None else {each.dim: np.array(self.coords[each.dim])}
         return xr.Dataset(variables, coords)
 
     def labels(self, quantity: Quantity) -> list[str]:
         """A name for each element of a quantity, as in 'w_self[patient]'."""
-        return [quantity.name] if quantity.dim is None else [f"{quantity.name}[{each}]" for each in self.coords[quantity.dim]]
+        return (
+            [quantity.name]
+            if quantity.dim is None
+            else [f"{quantity.name}[{each}]" for each in self.coords[quantity.dim]]
+        )
 
-    def compute(self, what: str, arrays: Arrays, state: Draws, cells: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    def compute(
+        self, what: str, arrays: Arrays, state: Draws, cells: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
         """Values for some cells and every draw, each of shape (cells, *draws).
 
         `what` is "log_density", "arguments" (of the response), "expected", "signals" or "values".
@@ -133,16 +174,26 @@ class Model:
             for name, result in zip(names, results, strict=True)
         }
 
-    def compute_in_chunks(self, what: str, arrays: Arrays, state: Draws) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
+    def compute_in_chunks(
+        self, what: str, arrays: Arrays, state: Draws
+    ) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
         """`compute` for every cell, a few at a time, so that memory stays bounded."""
         cells = np.arange(len(arrays[Key("cell", "trials")]))
         for part in chunks(len(cells), count_draws(state)):
             yield part, self.compute(what, arrays, state, cells[part])
 
-    def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1) -> np.ndarray:
+    def draw_outcomes(
+        self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1
+    ) -> np.ndarray:
         """Outcomes of shape (trials, draws), for a state with that many draws or with none."""
         arguments = self.compute("arguments", cells.arrays, state).values()
-        return self.response.draw(rng, *(np.broadcast_to(each[cells.trials.code], (len(cells.trials.code), draws)) for each in arguments))
+        return self.response.draw(
+            rng,
+            *(
+                np.broadcast_to(each[cells.trials.code], (len(cells.trials.code), draws))
+                for each in arguments
+            ),
+        )
 
     @cached_property
     def _quantity_arrays(self) -> dict[Key, np.ndarray]:
@@ -151,7 +202,9 @@ class Model:
     def _check_symmetry(self) -> None:
         """A false claim of symmetry would give a wrong posterior without any sign of it."""
         rng = np.random.default_rng(0)
-        state = {key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()}
+        state = {
+            key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()
+        }
         arrays = self.cells().arrays
         swapped = dict(arrays)
         for axis in map(source_axis, range(len(self.structure.sources))):
@@ -160,7 +213,9 @@ class Model:
                 swapped[Key(axis, "k")] = arrays[Key(axis, "n")] - arrays[Key(axis, "k")]
         beliefs = [self.compute("signals", each, state)["belief"] for each in (arrays, swapped)]
         if not np.allclose(beliefs[0], -beliefs[1], atol=1e-9):
-            raise InputError(f"The agent {self.structure.agent.name!r} treats red and green differently. Remove is_symmetric=True.")
+            raise InputError(
+                f"The agent {self.structure.agent.name!r} treats red and green differently. Remove is_symmetric=True."
+            )
 
 
 def count_draws(state: Draws) -> int:
@@ -185,24 +240,35 @@ def _fields(arrays: Mapping[str, np.ndarray], needs_counts: bool) -> tuple[str, 
 
 
 @lru_cache(maxsize=256)
-def _report_program(structure: Structure, quantities: tuple[Quantity, ...]) -> tuple[Program, list[int]]:
+def _report_program(
+    structure: Structure, quantities: tuple[Quantity, ...]
+) -> tuple[Program, list[int]]:
     inputs = Inputs()
-    graphs = quantity_graphs(structure, quantities, population.state_inputs(structure, inputs), inputs)
-    return flatten(inputs, [piece for pieces in graphs for piece in pieces]), [len(pieces) for pieces in graphs]
+    graphs = quantity_graphs(
+        structure, quantities, population.state_inputs(structure, inputs), inputs
+    )
+    return flatten(inputs, [piece for pieces in graphs for piece in pieces]), [
+        len(pieces) for pieces in graphs
+    ]
 
 
 @lru_cache(maxsize=256)
 def _cell_program(structure: Structure, what: str) -> tuple[Program, list[str]]:
     inputs = Inputs()
     state = population.state_inputs(structure, inputs)
-    on_link = population.link_values(structure, population.common_parts(structure, state, inputs), state, inputs)
+    on_link = population.link_values(
+        structure, population.common_parts(structure, state, inputs), state, inputs
+    )
     graph = Likelihood(structure, on_link, inputs)
     if what == "log_density":
         return flatten(inputs, [graph.log_density()]), [what]
     outputs = {
         "arguments": lambda: {str(i): each for i, each in enumerate(graph.arguments)},
         "expected": lambda: structure.response.expected(*graph.arguments),
-        "signals": lambda: {f"{name}_contribution": each for name, each in graph.contributions().items()} | {"belief": graph.belief},
+        "signals": lambda: (
+            {f"{name}_contribution": each for name, each in graph.contributions().items()}
+            | {"belief": graph.belief}
+        ),
         "values": lambda: graph.values,
     }[what]()
     return flatten(inputs, graph.on_cells(list(outputs.values()))), list(outputs)

@@ -18,7 +18,13 @@ from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.models.model import Draws, Model
 from circpymc.planning.grids import run_all
 from circpymc.validation.leave_one_out import cell_loo
-from circpymc.validation.replicates import Runs, experiment, fit_replicate, simulate_outcome, stacked
+from circpymc.validation.replicates import (
+    Runs,
+    experiment,
+    fit_replicate,
+    simulate_outcome,
+    stacked,
+)
 from circpymc.validation.runner import Result, Runner
 
 
@@ -52,12 +58,17 @@ class ModelRecovery(Finding):
     def verdict(self) -> str:
         """How often the true model wins."""
         hits = self.table[self.table["simulated"] == self.table["chosen"]]
-        rates = ", ".join(f"{row.simulated} {row.confusion:.0%} (± {row.confusion_se:.0%})" for row in hits.itertuples())
+        rates = ", ".join(
+            f"{row.simulated} {row.confusion:.0%} (± {row.confusion_se:.0%})"
+            for row in hits.itertuples()
+        )
         return f"At the {self.level} level, LOO chooses the true model for {rates}. {self.runs}"
 
     def _matrix(self, column: str) -> pd.DataFrame:
         order = self.table["simulated"].unique()
-        return self.table.pivot(index="simulated", columns="chosen", values=column).loc[order, order]
+        return self.table.pivot(index="simulated", columns="chosen", values=column).loc[
+            order, order
+        ]
 
     def brief(self) -> pd.DataFrame:
         """The table as it is printed."""
@@ -95,7 +106,10 @@ def model_recovery(
     """
     runner = Runner.take(arguments)
     seed = runner.seed(seed)
-    candidates = [experiment(data, model, level, None, arguments) for model in ([models] if isinstance(models, str | Agent) else models)]
+    candidates = [
+        experiment(data, model, level, None, arguments)
+        for model in ([models] if isinstance(models, str | Agent) else models)
+    ]
     named = {each.model.structure.agent.name: each for each in candidates}
     if len(named) < max(2, len(candidates)):
         raise InputError("Model recovery needs at least two models, with different names.")
@@ -103,20 +117,43 @@ def model_recovery(
         check_choice("model in parameters", name, named)
         named[name] = named[name]._replace(truth=truth)
     fitted = [each.model for each in named.values()]
-    jobs = {name: (each, partial(_replicate, each.model, fitted, each.settings)) for name, each in named.items()}
+    jobs = {
+        name: (each, partial(_replicate, each.model, fitted, each.settings))
+        for name, each in named.items()
+    }
     results = run_all(runner, "Model recovery", jobs, replicates, seed, {})
     runs = Runs.of([each for own in results.values() for each in own])
-    counts = np.array([np.bincount(stacked(own, "elpd").argmax(axis=1), minlength=len(named)) for own in results.values()])
+    counts = np.array(
+        [
+            np.bincount(stacked(own, "elpd").argmax(axis=1), minlength=len(named))
+            for own in results.values()
+        ]
+    )
     simulated, chosen = counts.sum(axis=1, keepdims=True), counts.sum(axis=0, keepdims=True)
     confusion = counts / simulated
     with np.errstate(invalid="ignore"):
         inverse = confusion / confusion.sum(axis=0)
-    columns = {"count": counts, "confusion": confusion, "confusion_se": share_error(confusion, simulated), "inverse": inverse, "inverse_se": share_error(inverse, chosen)}
-    table = pd.MultiIndex.from_product([list(named)] * 2, names=["simulated", "chosen"]).to_frame(index=False)
-    return ModelRecovery(table.assign(**{name: values.ravel() for name, values in columns.items()}), runs, fitted[0].specification.level, seed)
+    columns = {
+        "count": counts,
+        "confusion": confusion,
+        "confusion_se": share_error(confusion, simulated),
+        "inverse": inverse,
+        "inverse_se": share_error(inverse, chosen),
+    }
+    table = pd.MultiIndex.from_product([list(named)] * 2, names=["simulated", "chosen"]).to_frame(
+        index=False
+    )
+    return ModelRecovery(
+        table.assign(**{name: values.ravel() for name, values in columns.items()}),
+        runs,
+        fitted[0].specification.level,
+        seed,
+    )
 
 
-def _replicate(source: Model, models: Sequence[Model], settings: Settings, truth: Draws, seed: int) -> Result:
+def _replicate(
+    source: Model, models: Sequence[Model], settings: Settings, truth: Draws, seed: int
+) -> Result:
     outcome = simulate_outcome(source, truth, seed)
     rows = []
     for model in models:

@@ -45,9 +45,15 @@ class Information(Finding):
         lines = [f"The most informative evidence under {self.name}, in log-odds:"]
         for name, rows in self.table.groupby("parameter", sort=False):
             best = rows.loc[rows["adjusted"].idxmax()]
-            where = ", ".join(f"{column.removesuffix('_log_odds')} {best[column]:+.2f}" for column in evidence)
+            where = ", ".join(
+                f"{column.removesuffix('_log_odds')} {best[column]:+.2f}" for column in evidence
+            )
             mean = np.average(rows["adjusted"], weights=rows["trials"])
-            lines.append(f"{name}: {where}, which gives {best['adjusted'] / mean:.1f} times the design's average." if mean > 1e-12 else f"{name}: no cell informs it.")
+            lines.append(
+                f"{name}: {where}, which gives {best['adjusted'] / mean:.1f} times the design's average."
+                if mean > 1e-12
+                else f"{name}: no cell informs it."
+            )
         return "\n".join(lines)
 
 
@@ -94,17 +100,29 @@ def information(
     for matrix, batch in zip(matrices, batches, strict=True):
         for part in chunks(len(batch), cells.trials.size):
             scores = _scores(built, cells, take_draws(truths, batch[part]), rng)
-            np.add.at(matrix, point, np.einsum("c,icd,jcd->cij", trials / points.total()[point] / len(batch), scores, scores))
+            np.add.at(
+                matrix,
+                point,
+                np.einsum(
+                    "c,icd,jcd->cij", trials / points.total()[point] / len(batch), scores, scores
+                ),
+            )
     total = np.einsum("p,bpij->ij", points.total(), matrices)
     inverse = np.linalg.inv(total + 1e-9 * (np.trace(total) + 1e-9) * np.eye(len(names)))
     # Each parameter's score, less what the others' scores explain of it.
-    directions = {"information": np.eye(len(names)), "adjusted": inverse / np.diag(inverse)[:, None]}
+    directions = {
+        "information": np.eye(len(names)),
+        "adjusted": inverse / np.diag(inverse)[:, None],
+    }
     parts = []
     for i, name in enumerate(names):
         part = table.copy()
         for column, direction in directions.items():
             values = np.einsum("i,bpij,j->bp", direction[i], matrices, direction[i])
-            part[column], part[f"{column}_se"] = values.mean(axis=0), values.std(axis=0, ddof=1) / np.sqrt(len(batches))
+            part[column], part[f"{column}_se"] = (
+                values.mean(axis=0),
+                values.std(axis=0, ddof=1) / np.sqrt(len(batches)),
+            )
         part.insert(0, "parameter", name)
         parts.append(part)
     return Information(pd.concat(parts, ignore_index=True), built.name, seed)
@@ -116,12 +134,19 @@ def _scores(model: Model, cells: Cells, state: Draws, rng: np.random.Generator) 
     def score(outcome: np.ndarray) -> np.ndarray:
         arrays = cells.arrays | {Key("cell", "outcome"): outcome}
         sides = [
-            [model.compute("log_density", arrays, {**state, key: state[key] + step})["log_density"] for step in (_STEP, -_STEP)]
+            [
+                model.compute("log_density", arrays, {**state, key: state[key] + step})[
+                    "log_density"
+                ]
+                for step in (_STEP, -_STEP)
+            ]
             for key in (each.baseline.key for each in model.structure.predictors)
         ]
         return np.stack([(up - down) / (2 * _STEP) for up, down in sides])
 
     if not model.response.is_linear:
-        return score(model.response.draw(rng, *model.compute("arguments", cells.arrays, state).values()))
+        return score(
+            model.response.draw(rng, *model.compute("arguments", cells.arrays, state).values())
+        )
     red, ones = model.compute("expected", cells.arrays, state)["choice"], np.ones(cells.trials.size)
     return np.sqrt(red * (1 - red)) * (score(ones) - score(-ones))

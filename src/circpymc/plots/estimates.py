@@ -29,7 +29,9 @@ def posteriors(fit: Fit) -> Figure:
     """
     typical = [each for each in as_fit(fit).model.quantities if each.kind == "typical"]
     if not fit.sample.state:
-        raise InputError(f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions.")
+        raise InputError(
+            f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions."
+        )
     if not typical:
         return participants(fit)
     figure, axes = style.panels(len(typical))
@@ -63,18 +65,31 @@ def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
     options = {"reference": None, "prob": 0.9, **options}
     table = fit if isinstance(fit, pd.DataFrame) else contrast_table(as_fit(fit), **options)
     parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True)
+    figure, axes = style.panels(
+        len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True
+    )
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
         style.whiskers(panel, np.arange(len(rows)), rows, **style.look(0))
         for y, row in enumerate(rows.itertuples()):
-            panel.annotate(_probability(row.p_greater), (row.median, y), (0, 6), textcoords="offset points", ha="center", fontsize=8)
+            panel.annotate(
+                _probability(row.p_greater),
+                (row.median, y),
+                (0, 6),
+                textcoords="offset points",
+                ha="center",
+                fontsize=8,
+            )
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
         style.label(panel, x=f"difference in {style.readable(parameter)}")
     if isinstance(fit, pd.DataFrame):
         return style.finish(figure, "Group contrasts")
-    return style.finish(figure, f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals", converged=fit.converged)
+    return style.finish(
+        figure,
+        f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals",
+        converged=fit.converged,
+    )
 
 
 def _probability(p: float) -> str:
@@ -95,22 +110,40 @@ def levels(result: LevelComparison) -> Figure:
     """
     table = style.expect(result, LevelComparison, "compare_levels").table
     parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True)
+    figure, axes = style.panels(
+        len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True
+    )
     looks = {"group": style.look(4), "hierarchical": style.look(0)}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
         for (level, look), shift in zip(looks.items(), (-0.17, 0.23), strict=True):
             positions = np.arange(len(rows)) + shift
             style.whiskers(panel, positions, rows, f"{level}_", **look)
-            for y, median, p in zip(positions, rows[f"{level}_median"], rows[f"{level}_p_greater"], strict=True):
-                panel.annotate(_probability(p), (median, y), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
+            for y, median, p in zip(
+                positions, rows[f"{level}_median"], rows[f"{level}_p_greater"], strict=True
+            ):
+                panel.annotate(
+                    _probability(p),
+                    (median, y),
+                    (0, 5),
+                    textcoords="offset points",
+                    ha="center",
+                    fontsize=7.5,
+                )
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
         name = style.readable(parameter)
-        style.label(panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}")
-    legend = {"group level: every trial independent": looks["group"], "hierarchical: people may differ": looks["hierarchical"]}
+        style.label(
+            panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}"
+        )
+    legend = {
+        "group level: every trial independent": looks["group"],
+        "hierarchical: people may differ": looks["hierarchical"],
+    }
     title = f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} intervals"
-    return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()))
+    return style.finish(
+        figure, title, legend, converged=all(each.converged for each in result.fits.values())
+    )
 
 
 def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> Figure:
@@ -126,20 +159,50 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
     Figure
     """
     table = shrinkage(fit, unpooled, prob=prob)
-    parts, people, groups = table.groupby("parameter", sort=False), len(fit.study.participants), fit.study.groups
+    parts, people, groups = (
+        table.groupby("parameter", sort=False),
+        len(fit.study.participants),
+        fit.study.groups,
+    )
     figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)))
-    alone = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
+    alone = {
+        "color": "black",
+        "marker": "x",
+        "linestyle": "",
+        "markersize": 3.5,
+        "markeredgewidth": 0.7,
+    }
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
-        rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
+        rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(
+            ["code", "median"], ignore_index=True
+        )
         for code, own in rows.groupby("code"):
             style.whiskers(panel, own.index, own, **style.look(code), markersize=2.5, linewidth=0.9)
             if "typical" in own:
-                panel.vlines(own["typical"].iloc[0], own.index[0] - 0.5, own.index[-1] + 0.5, color=style.colour(code), linestyle="--", linewidth=1)
+                panel.vlines(
+                    own["typical"].iloc[0],
+                    own.index[0] - 0.5,
+                    own.index[-1] + 0.5,
+                    color=style.colour(code),
+                    linestyle="--",
+                    linewidth=1,
+                )
                 panel.plot(own["unpooled"], own.index, **alone)
-        style.rows(panel, rows["participant"].tolist()) if people <= _MOST_NAMED else panel.set(yticks=[], ylim=(people, -1))
+        style.rows(panel, rows["participant"].tolist()) if people <= _MOST_NAMED else panel.set(
+            yticks=[], ylim=(people, -1)
+        )
         panel.tick_params("y", labelsize=5.5 if people > 20 else 8, length=0)
         if style.spans_decades(rows[["lower", "upper"]]):
             style.log_axis(panel)
         style.label(panel, x=style.readable(parameter))
-    shrunk = {"fitted alone": alone, "typical participant": {"color": style.GREY, "linestyle": "--"}} if "typical" in table else {}
-    return style.finish(figure, f"Participants under {fit.name}, with {prob:.0%} intervals", style.group_legend(groups) | shrunk, converged=fit.converged)
+    shrunk = (
+        {"fitted alone": alone, "typical participant": {"color": style.GREY, "linestyle": "--"}}
+        if "typical" in table
+        else {}
+    )
+    return style.finish(
+        figure,
+        f"Participants under {fit.name}, with {prob:.0%} intervals",
+        style.group_legend(groups) | shrunk,
+        converged=fit.converged,
+    )

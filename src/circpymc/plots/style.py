@@ -57,11 +57,17 @@ def shades(count: int) -> list[Any]:
 
 def readable(label: str) -> str:
     """'alpha_self[patient]' as 'α_self, patient'; likewise spreads, slopes and correlations."""
-    name, _, index = label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
+    name, _, index = (
+        label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
+    )
     if name == "correlation":
         return f"r({', '.join(map(_greek, index.split(' ~ ')))})"
-    stem, kind = re.fullmatch(r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S).groups()  # type: ignore[union-attr]
-    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(kind, "{}").format(_greek(stem))
+    stem, kind = re.fullmatch(
+        r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S
+    ).groups()  # type: ignore[union-attr]
+    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(
+        kind, "{}"
+    ).format(_greek(stem))
     if kind == "participant":
         return f"{text}, person {index}" if index else f"{text}, people"
     return f"{text}, {group_name(index)}" if index else text
@@ -69,7 +75,13 @@ def readable(label: str) -> str:
 
 def _greek(name: str) -> str:
     first, separator, rest = name.partition("_")
-    return _GREEK[first] + separator + rest if first in _GREEK else name if len(first) == 1 else name.replace("_", " ")
+    return (
+        _GREEK[first] + separator + rest
+        if first in _GREEK
+        else name
+        if len(first) == 1
+        else name.replace("_", " ")
+    )
 
 
 def group_name(label: object) -> str:
@@ -77,7 +89,9 @@ def group_name(label: object) -> str:
     return f"group {label}" if str(label).isdigit() else str(label)
 
 
-def panels(count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), **sharing: Any) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), **sharing: Any
+) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels."""
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
@@ -98,14 +112,32 @@ def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | N
             setter(text, fontsize=9)
 
 
-def finish(figure: Figure, title: str, legend: Mapping[str, dict[str, Any]] | None = None, *, converged: bool = True) -> Figure:
+def finish(
+    figure: Figure,
+    title: str,
+    legend: Mapping[str, dict[str, Any]] | None = None,
+    *,
+    converged: bool = True,
+) -> Figure:
     """Add the title and the legend, and make all text literal: users' labels may hold '$'."""
-    figure.suptitle(title if converged else f"NOT CONVERGED. {title}", fontsize=10, color="black" if converged else BAD, wrap=False)
+    figure.suptitle(
+        title if converged else f"NOT CONVERGED. {title}",
+        fontsize=10,
+        color="black" if converged else BAD,
+        wrap=False,
+    )
     if legend:
         handles = [Line2D([], [], **{"markersize": 5, **style}) for style in legend.values()]
         width = max(map(len, legend)) * 0.065 + 0.6
         columns = max(1, min(len(handles), int(figure.get_figwidth() / width)))
-        figure.legend(handles, list(legend), loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+        figure.legend(
+            handles,
+            list(legend),
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=8,
+        )
     for text in figure.findobj(Text):
         text.set_parse_math(False)
         text.set_usetex(False)
@@ -119,7 +151,13 @@ def group_legend(groups: Sequence[object] | pd.Index) -> dict[str, dict[str, Any
 
 def whiskers(axes: Axes, position: Any, table: Any, prefix: str = "", **style: Any) -> None:
     """Medians with their intervals, lying horizontally."""
-    axes.hlines(position, table[f"{prefix}lower"], table[f"{prefix}upper"], color=style["color"], linewidth=style.pop("linewidth", 1.6))
+    axes.hlines(
+        position,
+        table[f"{prefix}lower"],
+        table[f"{prefix}upper"],
+        color=style["color"],
+        linewidth=style.pop("linewidth", 1.6),
+    )
     axes.plot(table[f"{prefix}median"], position, linestyle="", **{"markersize": 5, **style})
 
 
@@ -167,12 +205,30 @@ def expect[T](result: object, kind: type[T], maker: str) -> T:
     return result
 
 
-def heat_map(axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues") -> None:
+def heat_map(
+    axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues"
+) -> None:
     """A labelled matrix with its numbers written in."""
-    image = axes.imshow(matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto")
-    axes.set_xticks(range(matrix.shape[1]), map(str, matrix.columns), rotation=35, ha="right", rotation_mode="anchor")
+    image = axes.imshow(
+        matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto"
+    )
+    axes.set_xticks(
+        range(matrix.shape[1]),
+        map(str, matrix.columns),
+        rotation=35,
+        ha="right",
+        rotation_mode="anchor",
+    )
     axes.set_yticks(range(len(matrix)), map(str, matrix.index))
     for (i, j), value in np.ndenumerate(matrix.to_numpy(float)):
         if np.isfinite(value):
             is_dark = sum(image.to_rgba(np.array(value))[:3]) < 1.5
-            axes.text(j, i, f"{value:.2f}", ha="center", va="center", fontsize=7, color="white" if is_dark else "black")
+            axes.text(
+                j,
+                i,
+                f"{value:.2f}",
+                ha="center",
+                va="center",
+                fontsize=7,
+                color="white" if is_dark else "black",
+            )

@@ -18,15 +18,29 @@ _OWN_FILE = re.compile(r"report\.html|(fits|tables|figures)/[\w-]+\.(nc|csv|png|
 class Folder:
     """A folder with a manifest of its settings and files, by which an interrupted analysis resumes."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any], seed: int | None, *, overwrite: bool, size: int) -> None:
+    def __init__(
+        self,
+        path: Path,
+        settings: Mapping[str, Any],
+        seed: int | None,
+        *,
+        overwrite: bool,
+        size: int,
+    ) -> None:
         self.path = path
         earlier = self._read_manifest()
         self._settings = json.loads(json.dumps(settings))
         is_same = earlier.get("settings") == self._settings and seed in (None, earlier.get("seed"))
         resumes = is_same and not earlier["finished"]
         if not resumes and not overwrite and any((path / name).exists() for name in _OWN_NAMES):
-            kind = "an unfinished analysis of other data or settings" if earlier and not earlier["finished"] else "earlier output"
-            raise InputError(f"{path} holds {kind}. Choose another folder, or pass --overwrite to replace it.")
+            kind = (
+                "an unfinished analysis of other data or settings"
+                if earlier and not earlier["finished"]
+                else "earlier output"
+            )
+            raise InputError(
+                f"{path} holds {kind}. Choose another folder, or pass --overwrite to replace it."
+            )
         check_writable(path, size)
         self.seed = fresh_seed(earlier["seed"] if resumes else seed)
         self._files: list[str] = earlier["files"] if resumes else []
@@ -51,19 +65,36 @@ class Folder:
 
     def _remove(self, names: list[str]) -> None:
         """Only what an earlier analysis wrote: whatever else is in the folder is the user's."""
-        checkpoints = [*self.path.glob("checkpoints/sbc-*/*.npz"), *self.path.glob("checkpoints/sbc-*/checkpoint.json")]
-        for file in [*(self.path / name for name in names if _OWN_FILE.fullmatch(str(name))), *checkpoints]:
+        checkpoints = [
+            *self.path.glob("checkpoints/sbc-*/*.npz"),
+            *self.path.glob("checkpoints/sbc-*/checkpoint.json"),
+        ]
+        for file in [
+            *(self.path / name for name in names if _OWN_FILE.fullmatch(str(name))),
+            *checkpoints,
+        ]:
             file.unlink(missing_ok=True)
 
     def _read_manifest(self) -> dict[str, Any]:
         try:
             stored = json.loads((self.path / _MANIFEST).read_bytes())
-            return {"settings": stored["settings"], "seed": int(stored["seed"]), "files": list(stored["files"]), "finished": stored["finished"]}
+            return {
+                "settings": stored["settings"],
+                "seed": int(stored["seed"]),
+                "files": list(stored["files"]),
+                "finished": stored["finished"],
+            }
         except (OSError, ValueError, KeyError, TypeError):
             return {}
 
     def _write_manifest(self, *, finished: bool) -> None:
-        manifest = {"format": 1, "settings": self._settings, "seed": self.seed, "files": self._files, "finished": finished}
+        manifest = {
+            "format": 1,
+            "settings": self._settings,
+            "seed": self.seed,
+            "files": self._files,
+            "finished": finished,
+        }
         write_atomically(self.path / _MANIFEST, json.dumps(manifest, indent=1).encode())
 
 

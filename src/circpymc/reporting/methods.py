@@ -15,11 +15,20 @@ def methods(contents: Contents) -> str:
     study, versions = best.study, best.versions
     options = describe_options(best.specification).replace("\n", "; ")
     sentences = [
-        f"We analysed {study.description}" + (f", after leaving out {counted(study.left_out, 'trial')} with no response." if study.left_out else "."),
-        " ".join(f"The source '{name}' was {_encoding(source)}." for name, source in study.columns.sources.items()),
+        f"We analysed {study.description}"
+        + (
+            f", after leaving out {counted(study.left_out, 'trial')} with no response."
+            if study.left_out
+            else "."
+        ),
+        " ".join(
+            f"The source '{name}' was {_encoding(source)}."
+            for name, source in study.columns.sources.items()
+        ),
         f"We fitted {_models(fits)} to the {best.specification.response.label}, with circpymc {versions['circpymc']} "
         f"(PyMC {versions['pymc']}, nutpie {versions['nutpie']}, arviz-stats {versions['arviz-stats']}).",
-        f"The estimates reported in full are those of {contents.comparison.best}" + (f" ({options})." if options else "."),
+        f"The estimates reported in full are those of {contents.comparison.best}"
+        + (f" ({options})." if options else "."),
     ]
     if best.sample.state:
         sentences += [
@@ -48,7 +57,9 @@ def _models(fits: dict[str, Fit]) -> str:
     levels: dict[str, list[str]] = {}
     for fit in fits.values():
         levels.setdefault(fit.specification.agent.label, []).append(fit.specification.level)
-    return "; ".join(f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items())
+    return "; ".join(
+        f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items()
+    )
 
 
 def _convergence(fits: dict[str, Fit]) -> str:
@@ -57,20 +68,36 @@ def _convergence(fits: dict[str, Fit]) -> str:
         return "No model had free parameters, so nothing was sampled."
     if failed := [name for name, fit in fits.items() if not fit.converged]:
         return f"The sampling of {', '.join(failed)} did NOT converge."
-    r_hat, ess = max(each.table["r_hat"].max() for each in sampled), min(each.table["ess_bulk"].min() for each in sampled)
+    r_hat, ess = (
+        max(each.table["r_hat"].max() for each in sampled),
+        min(each.table["ess_bulk"].min() for each in sampled),
+    )
     return f"All sampling converged (R-hat at most {r_hat:.3f}, bulk ESS at least {ess:,.0f}, no divergences)."
 
 
 def _checks(contents: Contents) -> list[str]:
     result = loo(contents.best)
-    high, left = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))
+    high, left = (
+        int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k)
+    )
     sentences = [
         "Predictive accuracy was estimated by Pareto-smoothed importance sampling, leaving out one trial at a time"
-        + (f"; in the reported model, {high - left} of {counted(high, 'trial')} with a high Pareto k were recomputed by integration or refitting." if high else "."),
+        + (
+            f"; in the reported model, {high - left} of {counted(high, 'trial')} with a high Pareto k were recomputed by integration or refitting."
+            if high
+            else "."
+        ),
         f"Predictive checks used {len(ppc(contents.best).replicates):,} simulated studies.",
     ]
     if contents.best.sample.state:
-        sentences.append("Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed intervals.")
+        sentences.append(
+            "Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed intervals."
+        )
     if contents.levels:
-        sentences.append("Group contrasts were computed at the group and hierarchical levels under the same priors; a hierarchical group value is that of its typical participant.")
-    return sentences + [f"Simulation-based calibration of {each.name} used {len(each.runs.table)} replicates." for each in contents.calibrations]
+        sentences.append(
+            "Group contrasts were computed at the group and hierarchical levels under the same priors; a hierarchical group value is that of its typical participant."
+        )
+    return sentences + [
+        f"Simulation-based calibration of {each.name} used {len(each.runs.table)} replicates."
+        for each in contents.calibrations
+    ]

@@ -44,7 +44,12 @@ class Contents:
     def __post_init__(self) -> None:
         ranked = compare(self.fits).table.index
         self.levels = list(self._compare_levels(ranked))
-        for fit in (fit for each in self.levels for fit in each.fits.values() if fit not in self.fits.values()):
+        for fit in (
+            fit
+            for each in self.levels
+            for fit in each.fits.values()
+            if fit not in self.fits.values()
+        ):
             self.fits[fit.name + "'" * sum(name.startswith(fit.name) for name in self.fits)] = fit
         self.comparison = compare(self.fits)
 
@@ -61,12 +66,22 @@ class Contents:
     def _compare_levels(self, ranked: pd.Index) -> Iterator[LevelComparison]:
         """For each model that has group values, its three levels. Any that is missing is fitted."""
         used: list[Fit] = []
-        for fit in sorted((self.fits[name] for name in ranked), key=lambda each: each.specification.level != "hierarchical"):
+        for fit in sorted(
+            (self.fits[name] for name in ranked),
+            key=lambda each: each.specification.level != "hierarchical",
+        ):
             study, level = fit.study, fit.specification.level
-            can_differ = len(study.participants) > len(study.groups) and level in ("group", "hierarchical")
+            can_differ = len(study.participants) > len(study.groups) and level in (
+                "group",
+                "hierarchical",
+            )
             if fit in used or not can_differ or not grouped_parameters(fit.model):
                 continue
-            family = {each.specification.level: each for each in self.fits.values() if _is_same_model(fit, each)} | {level: fit}
+            family = {
+                each.specification.level: each
+                for each in self.fits.values()
+                if _is_same_model(fit, each)
+            } | {level: fit}
             used += family.values()
             yield compare_levels(list(family.values()), progressbar=False)
 
@@ -76,11 +91,18 @@ class Contents:
         if len(self.fits) > 1:
             found.append(self.comparison.verdict)
         if grouped_parameters(self.best.model):
-            found += [_contrast_sentence(self.comparison.best, row) for _, row in contrast_table(self.best, None, _PROB).iterrows()]
+            found += [
+                _contrast_sentence(self.comparison.best, row)
+                for _, row in contrast_table(self.best, None, _PROB).iterrows()
+            ]
         found += [each.verdict for each in self.levels[:1]]
         if covariates(self.best.model):
             found.append(effects(self.best).verdict)
-        found += [ppc(self.best).verdict, sensitivity(self.best).verdict, *(each.verdict for each in self.calibrations)]
+        found += [
+            ppc(self.best).verdict,
+            sensitivity(self.best).verdict,
+            *(each.verdict for each in self.calibrations),
+        ]
         return found + self.best.notes
 
     def sections(self) -> dict[str, list[Item]]:
@@ -93,7 +115,10 @@ class Contents:
             "Contrasts across levels": self._contrasts,
             "Predictive checks": self._predictive,
             "Prior sensitivity": self._sensitivity,
-            "Calibration": lambda: (Item(f"SBC of {each.name}", each.verdict, each.table, plots.sbc(each)) for each in self.calibrations),
+            "Calibration": lambda: (
+                Item(f"SBC of {each.name}", each.verdict, each.table, plots.sbc(each))
+                for each in self.calibrations
+            ),
         }
         return {heading: items for heading, make in makers.items() if (items := list(make()))}
 
@@ -115,28 +140,57 @@ class Contents:
             for name, fit in self.ranked.items()
         }
         table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
-        yield Item("Convergence", "The worst value of each fit. A model without parameters is exact, and has none.", table)
+        yield Item(
+            "Convergence",
+            "The worst value of each fit. A model without parameters is exact, and has none.",
+            table,
+        )
 
     def _comparison(self) -> Iterator[Item]:
         found = self.comparison
-        yield Item("Comparison by LOO", found.verdict, found.table, plots.comparison(found) if len(self.fits) > 1 else None)
+        yield Item(
+            "Comparison by LOO",
+            found.verdict,
+            found.table,
+            plots.comparison(found) if len(self.fits) > 1 else None,
+        )
         if len(self.fits) > 1 and len(self.best.study.groups) > 1:
             yield Item("Comparison by group", table=found.by_group, is_folded=True)
 
     def _estimates(self) -> Iterator[Item]:
         for name, fit in self.ranked.items():
-            facts = "\n".join(f"{heading}: {text}" for heading, text in fit.facts().items() if heading in ("Options", "Priors", "Sampling"))
+            facts = "\n".join(
+                f"{heading}: {text}"
+                for heading, text in fit.facts().items()
+                if heading in ("Options", "Priors", "Sampling")
+            )
             if fit.sample.state:
                 figure = plots.posteriors(fit) if fit is self.best else None
-                yield Item(f"Estimates of {name}", f"Intervals hold {_PROB:.0%}.\n{facts}", fit.summary(_PROB), figure, fit is not self.best)
+                yield Item(
+                    f"Estimates of {name}",
+                    f"Intervals hold {_PROB:.0%}.\n{facts}",
+                    fit.summary(_PROB),
+                    figure,
+                    fit is not self.best,
+                )
         name, best = self.comparison.best, self.best
         if best.model.structure.effects:
             yield Item(f"Shrinkage under {name}", figure=plots.participants(best))
         if covariates(best.model):
             slopes = effects(best)
-            yield Item(f"Effects under {name}", slopes.verdict, slopes.table, None if slopes.curves.empty else plots.effects(slopes))
+            yield Item(
+                f"Effects under {name}",
+                slopes.verdict,
+                slopes.table,
+                None if slopes.curves.empty else plots.effects(slopes),
+            )
         marginal = marginal_effects(best)
-        yield Item(f"Marginal effects under {name}", marginal.verdict, marginal.table, plots.marginal_effects(marginal))
+        yield Item(
+            f"Marginal effects under {name}",
+            marginal.verdict,
+            marginal.table,
+            plots.marginal_effects(marginal),
+        )
 
     def _contrasts(self) -> Iterator[Item]:
         for each in self.levels:
@@ -144,7 +198,11 @@ class Contents:
             yield Item(f"Levels beside {name}", each.verdict, each.brief(), plots.levels(each))
         for name, fit in self.ranked.items():
             if grouped_parameters(fit.model):
-                yield Item(f"Contrasts of {name}", table=contrast_table(fit, None, _PROB).drop(columns=["group", "reference"]), is_folded=fit is not self.best)
+                yield Item(
+                    f"Contrasts of {name}",
+                    table=contrast_table(fit, None, _PROB).drop(columns=["group", "reference"]),
+                    is_folded=fit is not self.best,
+                )
 
     def _predictive(self) -> Iterator[Item]:
         for name, fit in self.ranked.items():
@@ -152,7 +210,9 @@ class Contents:
             title = f"Predictive check of {name}"
             if fit is self.best:
                 yield Item(title, check.verdict, check.table, plots.ppc(check))
-                yield Item(f"Psychometric curves of {name}", figure=plots.psychometric(check, "group"))
+                yield Item(
+                    f"Psychometric curves of {name}", figure=plots.psychometric(check, "group")
+                )
             else:
                 yield Item(title, check.verdict, check.table, is_folded=True)
 
@@ -160,7 +220,13 @@ class Contents:
         for name, fit in self.ranked.items():
             if fit.sample.state:
                 found = sensitivity(fit)
-                yield Item(f"Sensitivity of {name}", found.verdict, found.table, plots.sensitivity(found) if fit is self.best else None, fit is not self.best)
+                yield Item(
+                    f"Sensitivity of {name}",
+                    found.verdict,
+                    found.table,
+                    plots.sensitivity(found) if fit is self.best else None,
+                    fit is not self.best,
+                )
 
 
 def _is_same_model(fit: Fit, other: Fit) -> bool:
@@ -170,7 +236,10 @@ def _is_same_model(fit: Fit, other: Fit) -> bool:
 
 
 def _contrast_sentence(name: str, row: pd.Series) -> str:
-    group, reference = (f"group {label}" if str(label).isdigit() else label for label in (row["group"], row["reference"]))
+    group, reference = (
+        f"group {label}" if str(label).isdigit() else label
+        for label in (row["group"], row["reference"])
+    )
     numbers = f"difference {row['median']:.3g}, {_PROB:.0%} interval {row['lower']:.3g} to {row['upper']:.3g}"
     if row["lower"] > 0 or row["upper"] < 0:
         return f"Under {name}, {row['parameter']} is {'higher' if row['median'] > 0 else 'lower'} in {group} than in {reference} ({numbers})."

@@ -40,14 +40,35 @@ def analyze(
     **arguments: Any,
 ) -> Contents:
     """Fit the chapter's agents pooled, and the best two and any in `agents` at the other levels too."""
-    candidates = [*dict.fromkeys([*(name for name in CHAPTER_AGENTS if not unsuitable(AGENTS[name], study)), *agents])]
-    levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (len(study.participants) > len(study.groups))
+    candidates = [
+        *dict.fromkeys(
+            [*(name for name in CHAPTER_AGENTS if not unsuitable(AGENTS[name], study)), *agents]
+        )
+    ]
+    levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (
+        len(study.participants) > len(study.groups)
+    )
     # Building the largest models first finds any bad request before the folder is touched.
-    largest = [prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments) for name in candidates]
-    size = 8 * (_BEST_KEPT + len(agents)) * max(stored_values(model, settings.first_attempt(2000)) for model, settings in largest)
+    largest = [
+        prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments)
+        for name in candidates
+    ]
+    size = (
+        8
+        * (_BEST_KEPT + len(agents))
+        * max(stored_values(model, settings.first_attempt(2000)) for model, settings in largest)
+    )
     settings = {
-        "data": fingerprint(*study.observed.values(), study.participant.codes, study.group.codes, study.rows, *(v for each in study.evidence.values() for v in each.arrays.values())),
-        "labels": hashlib.sha256(repr((study.participants.tolist(), study.groups.tolist())).encode()).hexdigest(),
+        "data": fingerprint(
+            *study.observed.values(),
+            study.participant.codes,
+            study.group.codes,
+            study.rows,
+            *(v for each in study.evidence.values() for v in each.arrays.values()),
+        ),
+        "labels": hashlib.sha256(
+            repr((study.participants.tolist(), study.groups.tolist())).encode()
+        ).hexdigest(),
         "columns": study.columns.to_json(),
         "arguments": arguments,
     }
@@ -66,14 +87,19 @@ def analyze(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
         pooled = {name: fitted(name, "pooled") for name in candidates}
-        ranked = sorted((name for name in candidates if pooled[name].sample.state), key=lambda name: -loo(pooled[name]).elpd)
+        ranked = sorted(
+            (name for name in candidates if pooled[name].sample.state),
+            key=lambda name: -loo(pooled[name]).elpd,
+        )
         chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
         fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
         contents = Contents({each.name: each for each in fits})
     if sbc_replicates:
         tested = next(each for each in contents.ranked.values() if each.sample.state)
         checkpoint = out / "checkpoints" / f"sbc-{sbc_replicates}"
-        contents.calibrations.append(sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running))
+        contents.calibrations.append(
+            sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running)
+        )
     with progress_bar("Report", progressbar) as progress:
         progress.stage("checks and figures")
         _write(folder, contents)
@@ -86,15 +112,22 @@ def _write(folder: Folder, contents: Contents) -> None:
     page, images = render(contents, sections, TITLE)
     items = [item for each in sections.values() for item in each]
     tables = {item.title: item.table for item in items if item.table is not None}
-    tables |= {f"Levels beside {each.fits['hierarchical'].name}": each.table for each in contents.levels}
-    tables |= {"Comparison by participant": contents.comparison.by_participant, f"Latent signals of {best.name}": signal_table(best, None).rename_axis("row")}
+    tables |= {
+        f"Levels beside {each.fits['hierarchical'].name}": each.table for each in contents.levels
+    }
+    tables |= {
+        "Comparison by participant": contents.comparison.by_participant,
+        f"Latent signals of {best.name}": signal_table(best, None).rename_axis("row"),
+    }
     if any(each.kind == "participant" for each in best.model.quantities):
         tables[f"Participant estimates of {best.name}"] = estimate_table(best, 0.9)
     for title, table in tables.items():
         folder.add(f"tables/{file_stem(title)}.csv", to_csv(table))
     for item in items:
         if item.figure is not None:
-            item.figure.set_layout_engine("none")  # It was laid out for the PNG, which is the slow part.
+            item.figure.set_layout_engine(
+                "none"
+            )  # It was laid out for the PNG, which is the slow part.
             folder.add(f"figures/{file_stem(item.title)}.png", images[item.title])
             folder.add(f"figures/{file_stem(item.title)}.pdf", to_bytes(item.figure, "pdf", 300))
     folder.add("report.html", page.encode())

@@ -53,13 +53,19 @@ class Comparison(Finding):
     def verdict(self) -> str:
         """Which fit predicts best, and whether clearly."""
         table = self.table
-        target = "further trials by the same people" if self.leave_out == "trial" else "new participants"
+        target = (
+            "further trials by the same people" if self.leave_out == "trial" else "new participants"
+        )
         text = f"{self.best} predicts {target} best (elpd {table['elpd'].iloc[0]:,.1f})."
         if len(table) > 1:
             rest = table.iloc[1:]
             close = rest.index[(-rest["elpd_diff"] < 4) | (-rest["elpd_diff"] < 2 * rest["dse"])]
             text += f" {rest.index[0]} is {abs(rest['elpd_diff'].iloc[0]):,.1f} behind (SE {rest['dse'].iloc[0]:.1f})."
-            text += f" The data do not clearly separate {self.best} from {', '.join(close)}." if len(close) else " The lead is clear."
+            text += (
+                f" The data do not clearly separate {self.best} from {', '.join(close)}."
+                if len(close)
+                else " The lead is clear."
+            )
         if doubtful := list(table.index[table["unreliable"] > 0]):
             text += f" Some pointwise values of {', '.join(doubtful)} are unreliable."
         return unconverged(list(table.index[~table["converged"]])) + text
@@ -84,18 +90,28 @@ def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
     named = name_fits(fits)
     check_same_responses(named)
     # The study that knows the most about who made each trial.
-    study = max((fit.study for fit in named.values()), key=lambda each: (len(each.participants), len(each.groups)))
+    study = max(
+        (fit.study for fit in named.values()),
+        key=lambda each: (len(each.participants), len(each.groups)),
+    )
     if leave_out == "trial":
         results = {name: loo(fit) for name, fit in named.items()}
-        unreliable = {name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()}
-        pointwise = pd.DataFrame({name: each.elpd_i.values for name, each in results.items()}, study.index)
+        unreliable = {
+            name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()
+        }
+        pointwise = pd.DataFrame(
+            {name: each.elpd_i.values for name, each in results.items()}, study.index
+        )
         participant, group = study.participant.codes, study.group.codes
     else:
         pointwise, unreliable = _by_new_people(named, study)
         results = {name: _as_elpd(values.to_numpy()) for name, values in pointwise.items()}
         participant, group = np.arange(len(study.participants)), study.group_of_participant
     table = _rank(results)
-    table["unreliable"], table["converged"] = pd.Series(unreliable), pd.Series({name: fit.converged for name, fit in named.items()})
+    table["unreliable"], table["converged"] = (
+        pd.Series(unreliable),
+        pd.Series({name: fit.converged for name, fit in named.items()}),
+    )
     pointwise = pointwise[table.index]
     return Comparison(
         table if leave_out == "trial" else table.drop(columns="p_loo"),
@@ -109,7 +125,9 @@ def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
 
 def is_fits(data: object) -> bool:
     """Whether an argument that may be data or fits is fits."""
-    return isinstance(data, Fit | Mapping) or (isinstance(data, list | tuple) and any(isinstance(each, Fit) for each in data))
+    return isinstance(data, Fit | Mapping) or (
+        isinstance(data, list | tuple) and any(isinstance(each, Fit) for each in data)
+    )
 
 
 def name_fits(fits: Fits) -> dict[str, Fit]:
@@ -119,7 +137,10 @@ def name_fits(fits: Fits) -> dict[str, Fit]:
     else:
         listed = [as_fit(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
         names = [fit.name for fit in listed]
-        named = {name if names.count(name) == 1 else f"{name} #{i + 1}": fit for i, (name, fit) in enumerate(zip(names, listed, strict=True))}
+        named = {
+            name if names.count(name) == 1 else f"{name} #{i + 1}": fit
+            for i, (name, fit) in enumerate(zip(names, listed, strict=True))
+        }
     if not named:
         raise InputError("Give at least one fit.")
     return named
@@ -139,12 +160,16 @@ def check_same_responses(fits: Mapping[str, Fit]) -> None:
             cause = "their trials belong to different participants"
         else:
             continue
-        raise InputError(f"{first_name!r} and {name!r} cannot be compared: {cause}. Fit both to the same trials in the same order.")
+        raise InputError(
+            f"{first_name!r} and {name!r} cannot be compared: {cause}. Fit both to the same trials in the same order."
+        )
 
 
 def _same_people(a: Study, b: Study) -> bool:
     """Whether one study's participants are the other's, or subdivide them."""
-    return distinct([a.participant.codes, b.participant.codes], len(a)).size == max(len(a.participants), len(b.participants))
+    return distinct([a.participant.codes, b.participant.codes], len(a)).size == max(
+        len(a.participants), len(b.participants)
+    )
 
 
 def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -152,7 +177,9 @@ def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame,
     columns, unreliable = {}, {}
     for name, fit in fits.items():
         if len(fit.study.participants) != len(study.participants):
-            raise InputError(f"{name!r} does not tell the same participants apart as the other fits.")
+            raise InputError(
+                f"{name!r} does not tell the same participants apart as the other fits."
+            )
         table = loo_participants(fit, progressbar=False).table
         columns[name] = table["elpd"].to_numpy()[fit.study.participant.codes[example]]
         unreliable[name] = int((~table["reliable"]).sum())
@@ -161,8 +188,15 @@ def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame,
 
 def _as_elpd(values: np.ndarray) -> arviz_stats.ELPDDataLOO:
     return arviz_stats.ELPDDataLOO(
-        elpd=values.sum(), se=np.sqrt(len(values) * values.var()), p=0.0, n_samples=1, n_data_points=len(values),
-        scale="log", warning=False, good_k=0.7, elpd_i=xr.DataArray(values, dims="point"),
+        elpd=values.sum(),
+        se=np.sqrt(len(values) * values.var()),
+        p=0.0,
+        n_samples=1,
+        n_data_points=len(values),
+        scale="log",
+        warning=False,
+        good_k=0.7,
+        elpd_i=xr.DataArray(values, dims="point"),
     )
 
 
@@ -171,24 +205,44 @@ def _rank(results: Mapping[str, arviz_stats.ELPDDataLOO]) -> pd.DataFrame:
     best = np.max([each.elpd_i.values for each in results.values()], axis=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The verdict itself says when a lead is unclear.
-        shifted = {name: _as_elpd(np.maximum(each.elpd_i.values - best, -600)) for name, each in results.items()}
-        weights = arviz_stats.compare(shifted, round_to="none")["weight"] if len(results) > 1 else dict.fromkeys(results, 1.0)
-    table = pd.DataFrame({name: {"elpd": each.elpd, "se": each.se, "p_loo": each.p} for name, each in results.items()}).T
+        shifted = {
+            name: _as_elpd(np.maximum(each.elpd_i.values - best, -600))
+            for name, each in results.items()
+        }
+        weights = (
+            arviz_stats.compare(shifted, round_to="none")["weight"]
+            if len(results) > 1
+            else dict.fromkeys(results, 1.0)
+        )
+    table = pd.DataFrame(
+        {
+            name: {"elpd": each.elpd, "se": each.se, "p_loo": each.p}
+            for name, each in results.items()
+        }
+    ).T
     table = table.sort_values("elpd", ascending=False, kind="stable").rename_axis("model")
     leader = results[table.index[0]].elpd_i.values
     table["elpd_diff"] = table["elpd"] - table["elpd"].iloc[0]
-    table["dse"] = [np.sqrt(len(leader) * np.var(results[name].elpd_i.values - leader)) for name in table.index]
+    table["dse"] = [
+        np.sqrt(len(leader) * np.var(results[name].elpd_i.values - leader)) for name in table.index
+    ]
     return table.assign(weight=pd.Series(weights).round(6) + 0.0)
 
 
-def _within(pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index) -> pd.DataFrame:
+def _within(
+    pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index
+) -> pd.DataFrame:
     differences = pointwise.sub(pointwise.iloc[:, 0], axis=0).groupby(codes)
     parts = {
         "elpd": pointwise.groupby(codes).sum(),
         "elpd_diff": differences.sum(),
         "dse": np.sqrt(differences.var(ddof=0).mul(differences.size(), axis=0)),
     }
-    return pd.DataFrame({column: part.set_axis(labels).stack() for column, part in parts.items()}).rename_axis([name, "model"]).reset_index()
+    return (
+        pd.DataFrame({column: part.set_axis(labels).stack() for column, part in parts.items()})
+        .rename_axis([name, "model"])
+        .reset_index()
+    )
 
 
 def _by_evidence(pointwise: pd.DataFrame, study: Study) -> pd.DataFrame:
@@ -196,6 +250,8 @@ def _by_evidence(pointwise: pd.DataFrame, study: Study) -> pd.DataFrame:
     for role, log_odds in study.log_odds_by_role().items():
         levels = evidence_levels(log_odds)
         grouped = pointwise.sub(pointwise.iloc[:, 0], axis=0).groupby(levels)
-        part = pd.DataFrame({"elpd_diff": grouped.mean().stack(), "se": grouped.sem().stack()}).rename_axis(["log_odds", "model"])
+        part = pd.DataFrame(
+            {"elpd_diff": grouped.mean().stack(), "se": grouped.sem().stack()}
+        ).rename_axis(["log_odds", "model"])
         parts.append(part.reset_index().assign(source=role))
     return pd.concat(parts, ignore_index=True)[["model", "source", "log_odds", "elpd_diff", "se"]]

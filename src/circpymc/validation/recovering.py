@@ -17,7 +17,16 @@ from circpymc.inference.settings import Settings, child_seed
 from circpymc.inference.truths import Truth
 from circpymc.models.agents import Agent
 from circpymc.models.model import Draws, Model
-from circpymc.validation.replicates import Experiment, Runs, experiment, fit_replicate, require_parameters, simulate_outcome, stacked, tasks
+from circpymc.validation.replicates import (
+    Experiment,
+    Runs,
+    experiment,
+    fit_replicate,
+    require_parameters,
+    simulate_outcome,
+    stacked,
+    tasks,
+)
 from circpymc.validation.runner import Result, Runner
 
 _WEAK_CONTRACTION = 0.5
@@ -53,14 +62,23 @@ class Recovery(Finding):
         """Which quantities are recovered poorly, and which trade off."""
         table = self.table
         margin = stats.norm.isf(0.05 / len(table)) * table["coverage_se"]
-        missed, vague = table.index[table["coverage"] + margin < self.prob], table.index[table["contraction"] < _WEAK_CONTRACTION]
+        missed, vague = (
+            table.index[table["coverage"] + margin < self.prob],
+            table.index[table["contraction"] < _WEAK_CONTRACTION],
+        )
         pairs = self.trade_offs.where(np.triu(np.ones(self.trade_offs.shape, bool), 1)).stack()
-        traded = [f"{a} with {b} ({r:+.2f})" for (a, b), r in pairs[pairs.abs() > _TRADE_OFF].items()]
+        traded = [
+            f"{a} with {b} ({r:+.2f})" for (a, b), r in pairs[pairs.abs() > _TRADE_OFF].items()
+        ]
         return " ".join(
             [
                 f"Recovery of {self.name}:",
-                f"the {self.prob:.0%} intervals miss too often for {', '.join(missed)}." if len(missed) else f"the {self.prob:.0%} intervals hold the truth as often as they should.",
-                f"The data say little about {', '.join(vague)}." if len(vague) else "The data inform every quantity.",
+                f"the {self.prob:.0%} intervals miss too often for {', '.join(missed)}."
+                if len(missed)
+                else f"the {self.prob:.0%} intervals hold the truth as often as they should.",
+                f"The data say little about {', '.join(vague)}."
+                if len(vague)
+                else "The data inform every quantity.",
                 *([f"Errors trade off: {'; '.join(traded)}."] if traded else []),
                 str(self.runs),
             ]
@@ -101,16 +119,29 @@ def recovery(
     check_share("prob", prob)
     runner = Runner.take(arguments)
     seed = runner.seed(seed)
-    planned = experiment(data, model, level, data if isinstance(data, Fit) and parameters is None else parameters, arguments)
+    planned = experiment(
+        data,
+        model,
+        level,
+        data if isinstance(data, Fit) and parameters is None else parameters,
+        arguments,
+    )
     require_parameters(planned.model, "recover")
     truths = planned.truths(seed, replicates)
     job = partial(recover, planned.model, planned.settings, prob)
-    results = runner.run("Recovery", job, tasks(truths, seed, replicates), planned.identity(truths) | {"seed": seed, "prob": prob})
+    results = runner.run(
+        "Recovery",
+        job,
+        tasks(truths, seed, replicates),
+        planned.identity(truths) | {"seed": seed, "prob": prob},
+    )
     runs = Runs.of(results)
     estimates = tabulate(planned.model, results, runs)
     table = _score(estimates, _prior_variances(planned, seed))
     natural = estimates[["replicate", "quantity", "label", "true", "median", "lower", "upper"]]
-    return Recovery(table, natural, _trade_offs(planned.model, estimates), runs, planned.model.name, prob, seed)
+    return Recovery(
+        table, natural, _trade_offs(planned.model, estimates), runs, planned.model.name, prob, seed
+    )
 
 
 def recover(model: Model, settings: Settings, prob: float, truth: Draws, seed: int) -> Result:
@@ -131,7 +162,13 @@ def tabulate(model: Model, results: list[Result], runs: Runs) -> pd.DataFrame:
     """The results of `recover`, with one row for each replicate and value."""
     rows = pd.DataFrame(
         [
-            (each.name if each.kind == "participant" else label, label, each.kind, each.parameter, i)
+            (
+                each.name if each.kind == "participant" else label,
+                label,
+                each.kind,
+                each.parameter,
+                i,
+            )
             for each in model.quantities
             for i, label in enumerate(model.labels(each))
         ],
@@ -144,8 +181,14 @@ def tabulate(model: Model, results: list[Result], runs: Runs) -> pd.DataFrame:
 
 def _prior_variances(planned: Experiment, seed: int) -> dict[str, float]:
     model = planned.model
-    prior = model.to_link(model.report(model.draw_prior(np.random.default_rng(child_seed(seed, 2)), 2000)))
-    variances = {label: v for each in model.quantities for label, v in zip(model.labels(each), prior[each.name].var(axis=1), strict=True)}
+    prior = model.to_link(
+        model.report(model.draw_prior(np.random.default_rng(child_seed(seed, 2)), 2000))
+    )
+    variances = {
+        label: v
+        for each in model.quantities
+        for label, v in zip(model.labels(each), prior[each.name].var(axis=1), strict=True)
+    }
     return variances | {name: values.var() for name, values in prior.items()}
 
 
@@ -154,7 +197,13 @@ def _score(estimates: pd.DataFrame, prior_variance: dict[str, float]) -> pd.Data
     for name, each in estimates.groupby("quantity", sort=False):
         error = each["link_mean"] - each["link_true"]
         # Participants of one replicate are not independent, so errors come from replicates' means.
-        means = pd.DataFrame({"bias": error, "coverage": each["true"].between(each["lower"], each["upper"])}).groupby(each["replicate"]).mean()
+        means = (
+            pd.DataFrame(
+                {"bias": error, "coverage": each["true"].between(each["lower"], each["upper"])}
+            )
+            .groupby(each["replicate"])
+            .mean()
+        )
         varies = np.ptp(each["link_true"]) > 1e-9
         rows[name] = {
             "correlation": each["link_true"].corr(each["link_mean"]) if varies else np.nan,
@@ -172,6 +221,8 @@ def _trade_offs(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
     """Errors are paired within a participant where people have their own values, or else within a group."""
     own = estimates[estimates["parameter"].isin(model.regression.terms)]
     own = own[own["kind"] == ("participant" if (own["kind"] == "participant").any() else "typical")]
-    errors = own.assign(error=own["link_mean"] - own["link_true"]).pivot(index=["replicate", "position"], columns="parameter", values="error")
+    errors = own.assign(error=own["link_mean"] - own["link_true"]).pivot(
+        index=["replicate", "position"], columns="parameter", values="error"
+    )
     order = [name for name in model.regression.terms if name in errors]
     return errors[order].rename_axis(columns=None).corr()

@@ -52,20 +52,35 @@ class Runner:
     @classmethod
     def take(cls, arguments: dict[str, Any]) -> "Runner":
         """Remove the runner's own keyword arguments from those of a call."""
-        return cls(**{name: arguments.pop(name) for name in ("cores", "client", "checkpoint", "progressbar") if name in arguments})
+        return cls(
+            **{
+                name: arguments.pop(name)
+                for name in ("cores", "client", "checkpoint", "progressbar")
+                if name in arguments
+            }
+        )
 
     def seed(self, seed: int | None) -> int:
         """The user's seed; or else that of the run being resumed; or else a new one."""
         return fresh_seed(self._stored().get("seed") if seed is None else seed)
 
-    def run(self, title: str, job: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], identity: Mapping[str, Any]) -> list[Result]:
+    def run(
+        self,
+        title: str,
+        job: Callable[..., Result],
+        tasks: Sequence[tuple[Any, ...]],
+        identity: Mapping[str, Any],
+    ) -> list[Result]:
         """Call `job` with each task's arguments. `identity` holds all that the results depend on.
 
         A job whose sampler fails gives ``{"error": message}``.
         """
         results = self._resume({"job": title, "tasks": len(tasks), **identity}, len(tasks))
         pending = {i: task for i, task in enumerate(tasks) if i not in results}
-        with progress_bar(title, self.progressbar and bool(pending)) as progress, closing(self._execute(job, pending)) as finished:
+        with (
+            progress_bar(title, self.progressbar and bool(pending)) as progress,
+            closing(self._execute(job, pending)) as finished,
+        ):
             progress.stage(f"{len(tasks):,} runs")
             for i, result in finished:
                 results[i] = result
@@ -92,9 +107,13 @@ class Runner:
             stored = json.loads((self._folder / _MANIFEST).read_bytes())
             version, settings = int(stored["format"]), dict(stored["settings"])
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"The checkpoint in {self._folder} is damaged. Delete that folder, or name another.") from error
+            raise InputError(
+                f"The checkpoint in {self._folder} is damaged. Delete that folder, or name another."
+            ) from error
         if version > CHECKPOINT_VERSION:
-            raise InputError(f"The checkpoint in {self._folder} was made by a newer circpymc. Upgrade, or name another folder.")
+            raise InputError(
+                f"The checkpoint in {self._folder} was made by a newer circpymc. Upgrade, or name another folder."
+            )
         return settings
 
     def _resume(self, identity: Mapping[str, Any], tasks: int) -> dict[int, Result]:
@@ -104,9 +123,16 @@ class Runner:
         check_writable(self._folder)
         if not stored:
             if any(self._folder.glob("*.npz")):
-                raise InputError(f"{self._folder} holds other files and is not a checkpoint. Name a new or empty folder.")
-            write_atomically(self._folder / _MANIFEST, json.dumps({"format": CHECKPOINT_VERSION, "settings": settings}).encode())
-        elif differing := [name for name in {**stored, **settings} if stored.get(name) != settings.get(name)]:
+                raise InputError(
+                    f"{self._folder} holds other files and is not a checkpoint. Name a new or empty folder."
+                )
+            write_atomically(
+                self._folder / _MANIFEST,
+                json.dumps({"format": CHECKPOINT_VERSION, "settings": settings}).encode(),
+            )
+        elif differing := [
+            name for name in {**stored, **settings} if stored.get(name) != settings.get(name)
+        ]:
             raise InputError(
                 f"The checkpoint in {self._folder} was made with other settings: {', '.join(differing)}. "
                 "Repeat the original call, or name another folder."
@@ -140,17 +166,25 @@ def _attempt(job: Callable[..., Result], i: int, task: tuple[Any, ...]) -> tuple
         return i, {"error": np.array(str(error))}
 
 
-def _on_this_machine(workers: int, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]) -> Iterator[tuple[int, Result]]:
+def _on_this_machine(
+    workers: int, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]
+) -> Iterator[tuple[int, Result]]:
     # Results come back one by one, so that each is checkpointed as soon as it exists.
-    parallel = joblib.Parallel(max(workers, 1), return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    parallel = joblib.Parallel(
+        max(workers, 1), return_as="generator_unordered", batch_size=1, max_nbytes=None
+    )
     yield from parallel(joblib.delayed(_attempt)(job, i, task) for i, task in pending.items())
 
 
-def _on_cluster(client: Any, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]) -> Iterator[tuple[int, Result]]:
+def _on_cluster(
+    client: Any, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]
+) -> Iterator[tuple[int, Result]]:
     from distributed import as_completed
 
     # Bound in a partial, the arguments reach the worker as they are: Dask would search them for its own objects.
-    futures = [client.submit(partial(_attempt, job, i, task), pure=False) for i, task in pending.items()]
+    futures = [
+        client.submit(partial(_attempt, job, i, task), pure=False) for i, task in pending.items()
+    ]
     try:
         for _, result in as_completed(futures, loop=client.loop, with_results=True):
             yield result

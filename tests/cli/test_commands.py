@@ -1,0 +1,146 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import circpymc as cp
+from circpymc import cli
+from circpymc.reporting import whole_analysis
+from tests.support import HOSTILE, QUIET
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, trials):
+    """Run a command in a folder that holds trials.csv, and return its output or its error."""
+    monkeypatch.chdir(tmp_path)
+    trials.to_csv("trials.csv", index=False)
+
+    def command(line, *, fails=False):
+        monkeypatch.setattr(sys, "argv", ["circpymc", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        assert bool(stopped.value.code) == fails, stopped.value.code
+        return str(stopped.value.code) if fails else capsys.readouterr().out
+
+    return command
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys; from circpymc import cli\ntry: cli.main()\nfinally: print({'numpy', 'pandas', 'pymc'} & set(sys.modules))"
+    output = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True)
+    assert "analyze" in output
+    assert output.endswith("set()\n")
+
+
+def test_an_error_is_one_message(tmp_path):
+    (tmp_path / "a.csv").write_text("choice,k_self,n_self,k_social,n_social\n2,9,8,1,8\n")
+    result = subprocess.run(
+        [sys.executable, "-m", "circpymc", "fit", tmp_path / "a.csv"],
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: The trials have 2 problems")
+    assert "Traceback" not in result.stderr
+
+
+def test_options_map_any_column_names(run, trials, fitted):
+    renamed = pd.DataFrame(
+        {
+            "key": trials.choice.map({0: "f", 1: "j"}),
+            "reds": trials.k_self,
+            "share": trials.k_social / 8,
+            "who": trials.participant,
+            "arm": trials.group,
+        }
+    )
+    renamed.to_csv("own.csv", sep=";", decimal=",", index=False)
+    columns = "own.csv --choice key --red j --counts self=reds,8 --proportion social=share,4,2 --participant who --group arm"
+    assert "700 trials by 10 participants" in run(f"check {columns}")
+    run(f"fit {columns} --level group --seed 1 --out fit.nc")
+    pd.testing.assert_frame_equal(
+        cp.load("fit.nc").summary(), fitted("ci_loops", "group").summary()
+    )
+
+
+def test_fit_compare_report_and_overwriting(run, tmp_path):
+    assert "w_self tied to w_social" in run(
+        "fit trials.csv --model weighted_bayes --level pooled --tie w_self=w_social --bias --out a.nc"
+    )
+    assert "p_slope[trial]" in run(
+        "fit trials.csv --model pba --level pooled --formula p=1+trial --out b.nc"
+    )
+    before = (tmp_path / "a.nc").read_bytes()
+    assert "--overwrite" in run("fit trials.csv --model sba --out a.nc", fails=True)
+    assert (tmp_path / "a.nc").read_bytes() == before
+    assert "weighted_bayes (pooled) predicts" in run("compare a.nc b.nc --out table.csv")
+    assert len(pd.read_csv("table.csv")) == 2
+    run("report a.nc b.nc --out report.html")
+    assert "Findings" in (tmp_path / "report.html").read_text()
+    assert "Cannot write" in run("fit trials.csv --out trials.csv/fit.nc", fails=True)
+
+
+def test_simulate_matches_the_library(run, trials):
+    run("simulate trials.csv --model pba --set p=control:0.2,patient:0.8 --seed 3 --out new.csv")
+    expected = cp.simulate(
+        trials, "pba", parameters={"p": {"control": 0.2, "patient": 0.8}}, seed=3
+    )
+    np.testing.assert_array_equal(pd.read_csv("new.csv").choice, expected.choice)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sbc --model pba --replicates 3",
+        "model-recovery design.csv --model sba --model pba --level pooled --replicates 2",
+        "power design.csv --effect p --model pba --set p=a:0.3,b:0.7 --participants 1 --participants 2 --replicates 2",
+        "false-positives design.csv --model pba --set p=0.5 --set p_sd=1 --replicates 2",
+        "reliability design.csv --model pba --from-prior --trials 35 --replicates 2",
+        "information design.csv --model pba --set p=0.5",
+        "model-selection trials.csv --model sba --model pba",
+    ],
+)
+def test_checks_and_plans_write_a_table_and_a_figure(run, tmp_path, line):
+    run("design --participants a=3 --participants b=3 --out design.csv")
+    assert run(
+        f"{line} --seed 1 --out result.csv" + ("" if "information" in line else " --cores 1")
+    )
+    assert len(pd.read_csv("result.csv"))
+    assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(
+    run, trials, tmp_path, monkeypatch
+):
+    trials.assign(group=np.array(HOSTILE)[trials.participant % 3]).to_csv("trials.csv", index=False)
+    fitted = []
+
+    def counting(study, agent, level, **arguments):
+        fitted.append((agent, level))
+        if len(fitted) == 9:
+            raise KeyboardInterrupt
+        return cp.fit(study, agent, level, **arguments | QUIET)
+
+    monkeypatch.setattr(whole_analysis, "fit", counting)
+    run("analyze trials.csv --out out", fails=True)
+    assert "other data or settings" in run(
+        "analyze trials.csv --out out --priors textbook", fails=True
+    )
+    assert "The report is" in run("analyze trials.csv --out out --sbc 2 --cores 1")
+    assert (len(fitted), len(set(fitted))) == (12, 11)
+    assert len(list(tmp_path.glob("out/fits/*.nc"))) == 11
+    assert (
+        len(list(tmp_path.glob("out/figures/*.pdf")))
+        == len(list(tmp_path.glob("out/figures/*.png")))
+        > 8
+    )
+    assert "'=1+1" in pd.read_csv("out/tables/descriptives.csv")["group"].tolist()
+    assert "Simulation-based calibration" in (tmp_path / "out/report.html").read_text()
+    assert "--overwrite" in run("analyze trials.csv --out out", fails=True)
+
+    (tmp_path / "out/fits/mine.nc").write_text("the user's own")
+    trials[trials.participant == 1].to_csv("trials.csv", index=False)
+    run("analyze trials.csv --out out --overwrite")
+    assert len(list(tmp_path.glob("out/fits/*.nc"))) == 7 + 1

@@ -1,0 +1,170 @@
+import arviz_stats as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from bambi import Prior
+from scipy import stats
+
+import circpymc as cp
+from circpymc import validation
+from circpymc.errors import SamplingError
+from circpymc.validation import calibration
+from tests import oracle
+from tests.support import IN_PROCESS, QUIET, VALUES, draws_of
+
+
+def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, fitted, level):
+    fit = fitted("ci_loops", level)
+    check = cp.ppc(fit)
+    cells = (
+        trials.assign(p=fit.predict()["p_red"])
+        .groupby(["group", "k_self", "k_social"])[["choice", "p"]]
+        .mean()
+    )
+    np.testing.assert_allclose(check.curves["group"]["observed"], cells["choice"])
+    np.testing.assert_allclose(check.curves["group"]["predicted"], cells["p"], atol=0.025)
+    assert len(check.curves["participant"]) == 350
+    assert check.table.loc["choice rate", "observed"] == pytest.approx(trials.choice.mean())
+    assert check.calibration["trials"].sum() == len(trials)
+
+
+def test_the_predictive_check_passes_the_true_model_and_fails_wrong_ones(trials, fitted):
+    assert cp.ppc(fitted()).passed
+    assert not cp.ppc(fitted("ci_loops", "pooled")).table.loc[
+        "spread between participants in following self", "passed"
+    ]
+    assert not cp.ppc(fitted("sba")).table.loc["psychometric misfit", "passed"]
+    biased = cp.simulate(trials, parameters=VALUES | {"bias": 1}, bias=True, seed=1)
+    assert "choice rate" in cp.ppc(cp.fit(biased, level="pooled", **QUIET)).verdict
+
+
+def test_the_prior_predictive_check(trials, level):
+    check = validation.prior_ppc(trials, "pba", level, seed=1, draws=2000)
+    _, prior, likelihood = oracle.pba_on_grid(trials[:35].assign(choice=1))
+    np.testing.assert_allclose(check.curves[None]["predicted"], prior @ likelihood, atol=0.025)
+    assert (
+        "no responses"
+        in validation.prior_ppc(cp.design(participants=3), "pba", level, seed=1, draws=50).verdict
+    )
+
+
+def test_power_scaling_agrees_with_arviz(trials, fitted):
+    fit = fitted("weighted_bayes", "pooled")
+    on_link = fit.idata.posterior.dataset.map(lambda w: oracle.link("w_", w))
+    log_prior = on_link.map(lambda x: x.copy(data=stats.norm.logpdf(x, 1, 1.5)))
+    tree = xr.DataTree.from_dict(
+        {
+            "posterior": on_link,
+            "log_prior": log_prior,
+            "log_likelihood": fit.with_log_likelihood()["log_likelihood"].dataset,
+        }
+    )
+    found = validation.sensitivity(fit).table
+    for part in ("prior", "likelihood"):
+        np.testing.assert_allclose(
+            found[part], az.psense(tree, group=part).dataset.to_array(), rtol=1e-4
+        )
+
+
+def test_sensitivity_names_conflicts_and_uninformed_parameters(trials, fitted, level):
+    assert np.isfinite(
+        validation.sensitivity(fitted("ci_loops", level)).table.drop(columns="diagnosis")
+    ).all(axis=None)
+    neutral = validation.sensitivity(
+        cp.fit(trials.assign(k_social=4), "weighted_bayes", level, **QUIET)
+    ).table
+    assert set(neutral.filter(regex=r"^w_social($|\[|_participant)", axis=0)["diagnosis"]) == {
+        "barely informed"
+    }
+    forced = cp.fit(
+        trials,
+        "weighted_bayes",
+        "pooled",
+        priors={"w_self": Prior("TruncatedNormal", mu=0.55, sigma=0.02, lower=0.5, upper=1)},
+        **QUIET,
+    )
+    assert (
+        validation.sensitivity(forced).table.loc["w_self", "diagnosis"]
+        == "conflicts with the prior"
+    )
+    assert "no parameters" in validation.sensitivity(fitted("sba")).verdict
+
+
+def test_sbc_passes(level):
+    result = cp.sbc(model="ci_loops", level=level, replicates=40, error_rate=0.05 / 4, **IN_PROCESS)
+    assert result.passed
+    assert (
+        len(result.table) == {"pooled": 5, "group": 9, "hierarchical": 31, "individual": 13}[level]
+    )
+    assert result.ecdf["difference"].between(result.ecdf["lower"], result.ecdf["upper"]).all()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"priors": "textbook"}, {"model": "ci_full"}, {"lapse": True, "fixed": {"lapse": 0.3}}],
+)
+def test_sbc_detects_a_wrong_prior_and_a_wrong_likelihood(wrong):
+    result = cp.sbc(model="ci_loops", replicates=150, simulate_with=wrong, **IN_PROCESS)
+    assert "FAILED" in result.verdict
+    assert not result.ecdf["difference"].between(result.ecdf["lower"], result.ecdf["upper"]).all()
+
+
+def test_the_rank_test_holds_its_error_rate():
+    ranks = pd.DataFrame(np.random.default_rng(0).integers(100, size=(100, 4000)))
+    p_values = calibration.assess_ranks(ranks, 0.05)[0]["p_value"]
+    for rate in (0.01, 0.05, 0.5):
+        assert np.mean(p_values <= rate) == pytest.approx(
+            rate, abs=4 * np.sqrt(rate * (1 - rate) / 4000) + 0.05 * rate
+        )
+
+
+def test_failed_and_unconverged_replicates_are_counted(monkeypatch):
+    real = calibration.fit_replicate
+
+    def sometimes(model, outcome, settings, seed):
+        if seed % 3 == 0:
+            raise SamplingError("no start")
+        return real(model, outcome, settings, seed)
+
+    monkeypatch.setattr(calibration, "fit_replicate", sometimes)
+    result = cp.sbc(model="pba", replicates=20, draws=25, **IN_PROCESS)
+    assert 0 < result.runs.count("failed") == 20 - len(result.ranks)
+    assert result.runs.count("unconverged") > 0
+    assert f"{result.runs.count('failed')} failed" in result.verdict
+    assert not result.passed
+
+
+def test_recovery_from_the_prior_has_nominal_coverage_and_no_bias():
+    table = validation.recovery(model="ci_loops", replicates=200, **IN_PROCESS).table
+    assert ((table["coverage"] - 0.9).abs() < 3.5 * table["coverage_se"]).all()
+    assert (table["bias"].abs() < 3.5 * table["bias_se"]).all()
+    # For a calibrated posterior, the variance removed is the variance explained.
+    np.testing.assert_allclose(table["contraction"], table["correlation"] ** 2, atol=0.12)
+
+
+def test_recovery_from_a_fit(fitted, level):
+    fit = fitted("ci_loops", level)
+    result = validation.recovery(fit, replicates=3, **IN_PROCESS)
+    name = "w_self_participant" if level == "individual" else "w_self"
+    first = result.estimates[result.estimates["label"].str.startswith(name)].iloc[0]
+    assert np.isclose(draws_of(fit, name), first["true"], rtol=1e-12).any()
+    assert list(result.trade_offs.index) == list(VALUES)
+
+
+def test_recovery_reports_a_trade_off():
+    truth = VALUES | {"inverse_temperature": 1}
+    result = validation.recovery(
+        cp.design(repetitions=60),
+        parameters=truth,
+        inverse_temperature=True,
+        replicates=20,
+        **IN_PROCESS,
+    )
+    assert result.trade_offs.loc["w_self", "inverse_temperature"] < -0.5
+    assert "trade off" in result.verdict
+
+
+def test_nothing_to_calibrate():
+    with pytest.raises(cp.InputError, match="no free parameters"):
+        cp.sbc(model="sba")

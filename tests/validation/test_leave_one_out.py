@@ -1,0 +1,197 @@
+import warnings
+
+import arviz_stats as az
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, logsumexp
+
+import circpymc as cp
+from circpymc.validation import leave_one_out, loo_participants
+from circpymc.validation.psis import psis_loo
+from tests import oracle
+from tests.support import IN_PROCESS, QUIET, small_study
+
+RUNNING = {"cores": 1, "progressbar": False}
+
+
+@given(st.integers(0, 10**6), st.integers(100, 3000), st.floats(0.01, 3), st.floats(0.3, 1.5))
+def test_psis_matches_arviz(seed, draws, spread, relative_ess):
+    log_likelihood = -np.logaddexp(0, np.random.default_rng(seed).normal(0, spread, (3, draws)))
+    weights, k = array_stats.psislw(log_likelihood, relative_ess)
+    found = psis_loo(log_likelihood, relative_ess)
+    np.testing.assert_allclose(found.k, k, atol=1e-7)
+    np.testing.assert_allclose(found.elpd, logsumexp(weights + log_likelihood, axis=1), rtol=1e-8)
+    np.testing.assert_allclose(found.lpd, np.log(np.exp(log_likelihood).mean(axis=1)))
+
+
+def test_loo_matches_arviz_where_that_runs(trials, level):
+    varying = (
+        trials[(trials.k_self != 4) | (trials.k_social != 4)]
+        .sample(300, random_state=0)
+        .drop(columns="trial")
+    )
+    fit = cp.fit(varying, "ci_loops", level, **QUIET)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        theirs = az.loo(fit.with_log_likelihood(), pointwise=True)
+    ours = cp.loo(fit, repair=False)
+    assert type(ours) is type(theirs)
+    np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i, atol=0.02)
+    np.testing.assert_allclose(
+        [ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p], atol=0.05
+    )
+
+
+def exact_loo(trials):
+    _, prior, likelihood = oracle.pba_on_grid(trials)
+    everything = prior * likelihood.prod(axis=1)
+    return np.log(everything.sum() / (everything @ (1 / likelihood)))
+
+
+def test_loo_matches_exact_leave_one_out_in_row_order(trials):
+    rows = trials[:60].sample(frac=1, random_state=0)
+    found = cp.loo(cp.fit(rows, "pba", draws=4000, **QUIET))
+    np.testing.assert_allclose(found.elpd_i, exact_loo(rows), atol=0.02)
+    is_constant = (rows.k_self == rows.k_social).to_numpy()
+    np.testing.assert_allclose(found.elpd_i[is_constant], exact_loo(rows)[is_constant], rtol=1e-9)
+
+
+@pytest.mark.parametrize("level", ["pooled", "individual"])
+def test_repairs_are_exact(trials, level, monkeypatch):
+    """With an impossible threshold, pooled values are refitted and individual ones integrated."""
+    rows = (
+        trials[trials.participant <= (1 if level == "pooled" else 2)].groupby("participant").head(9)
+    )
+    fit = cp.fit(rows, "pba", level, **QUIET)
+
+    def spoilt(log_likelihood, relative_ess=None):
+        found = psis_loo(log_likelihood)
+        return found if relative_ess is None else found._replace(elpd=found.elpd - 5, k=found.k + 9)
+
+    monkeypatch.setattr(leave_one_out, "psis_loo", spoilt)
+    found = cp.loo(fit)
+    assert not found.warning
+    np.testing.assert_allclose(
+        found.elpd_i,
+        np.concatenate([exact_loo(own) for _, own in rows.groupby("participant")]),
+        atol=0.03,
+    )
+
+
+def test_a_hierarchical_outlier_is_repaired_to_what_a_refit_gives():
+    truth = {
+        "intercept": 0,
+        "beta_self": 4,
+        "beta_social": 4,
+        "intercept_sd": 0.2,
+        "beta_self_sd": 3,
+        "beta_social_sd": 3,
+    }
+    rows = cp.simulate(cp.design(participants=8, repetitions=1), "glm", parameters=truth, seed=1)
+    rows.loc[0, ["k_self", "n_self", "k_social", "choice"]] = [0, 500, 0, 1]
+    fit = cp.fit(rows, "glm", **QUIET)
+    found = cp.loo(fit)
+    assert found.influence_pareto_k[0] > 0.7 >= found.pareto_k.max()
+    refit = cp.fit(rows[1:], "glm", draws=20_000, **QUIET)
+    assert found.elpd_i[0] == pytest.approx(
+        np.log(refit.predict(rows[:1])["p_red"].item()), abs=0.5
+    )
+
+
+@pytest.mark.parametrize("agent", ["sba", "simple_bayes"])
+def test_models_without_parameters_are_exact(trials, agent):
+    found = cp.loo(cp.fit(trials, agent))
+    np.testing.assert_allclose(found.elpd_i, oracle.log_likelihood(agent, trials, {}))
+    assert (found.p, found.warning) == (0, False)
+
+
+def test_new_people_match_quadrature_when_pooled_or_unpooled(trials):
+    rows = trials[trials.trial <= 35]
+    _, prior, likelihood = oracle.pba_on_grid(rows)
+    people = likelihood.reshape(len(prior), 10, 35).prod(axis=2)
+    everyone = prior * people.prod(axis=1)
+    expected = {
+        "pooled": np.log(everyone.sum() / (everyone @ (1 / people))),
+        "individual": np.log(prior @ people),
+    }
+    for level, wanted in expected.items():
+        np.testing.assert_allclose(
+            loo_participants(cp.fit(rows, "pba", level, **QUIET), **RUNNING).table["elpd"],
+            wanted,
+            atol=0.12,
+        )
+
+
+def test_new_people_match_real_refits_when_hierarchical():
+    rows = small_study(6, repetitions=1)
+    fit = cp.fit(rows, "weighted_bayes", **QUIET)
+    found, folded = loo_participants(fit, **RUNNING), loo_participants(fit, folds=12, **RUNNING)
+    np.testing.assert_allclose(found.table["elpd"], folded.table["elpd"], atol=0.3)
+    for person in (1, 12):
+        own = rows[rows.participant == person]
+        p = (
+            cp.fit(rows[rows.participant != person], "weighted_bayes", draws=10_000, **IN_PROCESS)
+            .predict(own, participants="new", draws=True)["p_red"]
+            .values
+        )
+        assert found.table.loc[person, "elpd"] == pytest.approx(
+            np.log(np.where(own.choice, p, 1 - p).prod(axis=-1).mean()), abs=0.25
+        )
+    assert found.elpd < cp.loo(fit).elpd
+
+
+def test_compare_agrees_with_arviz_and_its_parts_add_up(fitted):
+    fits = {
+        "loops": fitted(),
+        "pooled": fitted("ci_loops", "pooled"),
+        "counts": fitted("wba", "group"),
+        "none": fitted("sba"),
+    }
+    ours, theirs = (
+        cp.compare(fits),
+        az.compare({name: cp.loo(fit) for name, fit in fits.items()}, round_to="none"),
+    )
+    assert list(ours.table.index) == list(theirs.index)
+    np.testing.assert_allclose(
+        ours.table[["elpd", "se", "p_loo", "dse", "weight"]],
+        theirs[["elpd", "se", "p", "dse", "weight"]],
+        atol=2e-3,
+    )
+    for part in (ours.by_group, ours.by_participant):
+        np.testing.assert_allclose(
+            part.groupby("model", sort=False)["elpd_diff"].sum(), ours.table["elpd_diff"], atol=1e-9
+        )
+    np.testing.assert_allclose(
+        ours.by_evidence.groupby("model", sort=False)["elpd_diff"].mean() * 700,
+        ours.table["elpd_diff"],
+        rtol=0.2,
+    )
+    assert ours.verdict.startswith("loops predicts")
+    assert cp.compare(fits, leave_out="participant").table.loc["none", "elpd"] == pytest.approx(
+        ours.table.loc["none", "elpd"]
+    )
+
+
+def test_compare_takes_other_encodings_and_refuses_other_trials(trials, fitted):
+    as_probability = cp.Study(
+        trials.assign(p=expit(oracle.log_odds(trials.k_self))),
+        sources={"self": cp.Probability("p"), "social": cp.Counts("k_social", 8)},
+    )
+    assert (
+        cp.compare([cp.fit(as_probability, "simple_bayes"), fitted("simple_bayes")])
+        .table["elpd_diff"]
+        .abs()
+        .max()
+        < 1e-6
+    )
+    flipped = trials.assign(choice=trials.choice.where(trials.index != 9, 1 - trials.choice))
+    for other, message in (
+        (flipped, "first in row 9"),
+        (trials[1:], "700 and 699"),
+        (trials.sample(frac=1, random_state=0), "responses differ"),
+    ):
+        with pytest.raises(cp.InputError, match=message):
+            cp.compare([fitted(), cp.fit(other, "sba")])
