@@ -15,10 +15,7 @@ def saturating_belief(sources, shared):
 SATURATING = Agent(
     "saturating",
     saturating_belief,
-    [
-        Parameter("gain", lower=0, sd=1, per_source=True),
-        Parameter("ceiling", lower=0, mean=1, sd=0.5),
-    ],
+    [Parameter("gain", lower=0, sd=1, per_source=True), Parameter("ceiling", lower=0, mean=1, sd=0.5)],
     is_symmetric=True,
 )
 

@@ -37,29 +37,16 @@ def extensions():
     return {
         "textbook priors": {**pooled, "priors": "textbook"},
         "symptom slope": {**on_people, "formulas": SYMPTOMS},
-        "varying slope": {
-            **on_people,
-            "formulas": {"w_social": "1 + condition + (1 + condition | participant)"},
-        },
+        "varying slope": {**on_people, "formulas": {"w_social": "1 + condition + (1 + condition | participant)"}},
         "matched pairs": {**on_people, "formulas": {"w_self": "0 + group + (1 + group | pair)"}},
         "a spread for each group": {
             **on_people,
             "formulas": {"w_self": "0 + group + (1 | participant)"},
             "spread_by_group": True,
         },
-        "fixed and tied": {
-            **pooled,
-            "fixed": {"w_self": 0.95},
-            "tied": {"alpha_social": "alpha_self"},
-        },
+        "fixed and tied": {**pooled, "fixed": {"w_self": 0.95}, "tied": {"alpha_social": "alpha_self"}},
         "α ≥ 0": {**pooled, "model": "ci_full", "alpha_floor": 0},
-        "votes with confidence": {
-            **pooled,
-            "data": advisers(),
-            "model": "ci_full",
-            "alpha_floor": 0,
-            "bias": True,
-        },
+        "votes with confidence": {**pooled, "data": advisers(), "model": "ci_full", "alpha_floor": 0, "bias": True},
         "bias": {**pooled, "bias": True},
         "lapse": {**pooled, "lapse": True},
         "inverse temperature": {**pooled, "inverse_temperature": True},
@@ -73,17 +60,9 @@ def calibrate(seed, replicates, error_rate, **arguments):
     """One table cell. A failure is run once more, four times as long, and both are shown."""
     outcomes = []
     for count, own_seed in ((replicates, seed), (4 * replicates, 1000 + seed)):
-        result = cp.sbc(
-            **arguments, replicates=count, seed=own_seed, error_rate=error_rate, progressbar=False
-        )
-        trouble = "".join(
-            f", {n} {status}"
-            for status in ("unconverged", "failed")
-            if (n := result.runs.count(status))
-        )
-        outcomes.append(
-            f"{'pass' if result.passed else 'FAIL'} (p = {result.p_value:.2g}{trouble})"
-        )
+        result = cp.sbc(**arguments, replicates=count, seed=own_seed, error_rate=error_rate, progressbar=False)
+        trouble = "".join(f", {n} {status}" for status in ("unconverged", "failed") if (n := result.runs.count(status)))
+        outcomes.append(f"{'pass' if result.passed else 'FAIL'} (p = {result.p_value:.2g}{trouble})")
         if result.passed:
             break
     return ", then ".join(outcomes)
@@ -99,25 +78,18 @@ def main():
     for agent in AGENTS:
         print_row(
             f"`{agent}`",
-            *(
-                calibrate(next(seeds), n, error_rate, model=agent, level=level)
-                for level, n in REPLICATES.items()
-            ),
+            *(calibrate(next(seeds), n, error_rate, model=agent, level=level) for level, n in REPLICATES.items()),
         )
     print_header("Extension", "SBC (200)", "Coverage of 90% intervals (100)", "Least contraction")
     for name, arguments in further.items():
         seed = next(seeds)
-        table = cp.validation.recovery(
-            **arguments, replicates=100, seed=2000 + seed, progressbar=False
-        ).table
+        table = cp.validation.recovery(**arguments, replicates=100, seed=2000 + seed, progressbar=False).table
         coverage = f"{table['coverage'].min():.2f} to {table['coverage'].max():.2f}"
         print_row(
             name,
             calibrate(seed, 200, error_rate, **arguments),
             coverage,
-            f"{table['contraction'].min():.2f} (`{table['contraction'].idxmin()}`)".replace(
-                " | ", " \\| "
-            ),
+            f"{table['contraction'].min():.2f} (`{table['contraction'].idxmin()}`)".replace(" | ", " \\| "),
         )
     truth = {
         "w_self": 0.95,
@@ -137,9 +109,7 @@ def main():
         seed=3000,
         progressbar=False,
     )
-    print(
-        f"\nA known symptom slope of 0.04. {known.runs}\n{known.table.loc['alpha_self_slope[symptoms]']}"
-    )
+    print(f"\nA known symptom slope of 0.04. {known.runs}\n{known.table.loc['alpha_self_slope[symptoms]']}")
 
 
 if __name__ == "__main__":

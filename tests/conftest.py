@@ -9,12 +9,7 @@ from studies.shared import MARBLES, SHARED
 from tests.support import QUIET, small_study
 
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    max_examples=60,
-    database=None,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -43,9 +38,7 @@ def reference():
 @pytest.fixture(scope="session")
 def real_fit(marbles):
     study = cp.Study(marbles)
-    return cache(
-        lambda agent, level, priors="weak": cp.fit(study, agent, level, priors=priors, **QUIET)
-    )
+    return cache(lambda agent, level, priors="weak": cp.fit(study, agent, level, priors=priors, **QUIET))
 
 
 @pytest.fixture
@@ -56,9 +49,7 @@ def trials():
 @pytest.fixture(scope="session")
 def fitted():
     """Fits of the small study, each made once."""
-    return cache(
-        lambda agent="ci_loops", level="hierarchical": cp.fit(small_study(), agent, level, **QUIET)
-    )
+    return cache(lambda agent="ci_loops", level="hierarchical": cp.fit(small_study(), agent, level, **QUIET))
 
 
 @pytest.fixture(params=["pooled", "group", "hierarchical", "individual"])

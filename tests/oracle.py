@@ -5,7 +5,9 @@ from scipy.special import expit, logit
 
 
 def jardri(evidence, w):
-    return np.log((w * np.exp(evidence) + 1 - w) / ((1 - w) * np.exp(evidence) + w))
+    with np.errstate(divide="ignore"):
+        trust, doubt = np.log(w), np.log(1 - w)
+    return np.logaddexp(trust + evidence, doubt) - np.logaddexp(doubt + evidence, trust)
 
 
 def log_odds(k, n=8):
@@ -22,11 +24,7 @@ def belief(agent, trials, values):
         return np.log(red / (0.5 + v[0] * (8 - k[0]) + v[1] * (8 - k[1])))
     evidence = [log_odds(each) for each in k]
     if agent == "glm":
-        return (
-            values["intercept"]
-            + values["beta_self"] * evidence[0]
-            + values["beta_social"] * evidence[1]
-        )
+        return values["intercept"] + values["beta_self"] * evidence[0] + values["beta_social"] * evidence[1]
     w = [values.get(f"w_{source}") for source in ("self", "social")]
     alpha = [values.get(f"alpha_{source}") for source in ("self", "social")]
     return log_odds_belief(agent, evidence, w, alpha)
@@ -41,9 +39,7 @@ def log_odds_belief(agent, evidence, w, alpha):
     if agent == "ci_loops":
         return sum(loops)
     echoes = loops if agent == "ci_self_loops" else [sum(loops)] * len(loops)
-    return sum(
-        jardri(each + echo, weight) for each, echo, weight in zip(evidence, echoes, w, strict=True)
-    )
+    return sum(jardri(each + echo, weight) for each, echo, weight in zip(evidence, echoes, w, strict=True))
 
 
 def log_likelihood(agent, trials, values):
@@ -77,8 +73,4 @@ def pba_on_grid(trials):
     """For the one-parameter agent: a grid of p, its prior weights, and each trial's likelihood."""
     x = np.linspace(-9, 9, 1801)
     prior = np.exp(-((x / 1.5) ** 2) / 2)
-    return (
-        expit(x),
-        prior / prior.sum(),
-        np.exp(log_likelihood("pba", trials, {"p": expit(x)[:, None]})),
-    )
+    return (expit(x), prior / prior.sum(), np.exp(log_likelihood("pba", trials, {"p": expit(x)[:, None]})))

@@ -1,5 +1,7 @@
 """Hierarchical Bayesian models of circular inference."""
 
+import gc
+
 import lazy_loader
 
 # Names load on first use, so that importing the package, and `circpymc --help`, are instant.
@@ -11,4 +13,11 @@ def __getattr__(name: str) -> object:
         from importlib.metadata import version
 
         return version(__name__)
-    return _get_lazily(name)
+    # Importing the scientific stack makes a million lasting objects, which the collector would rescan.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _get_lazily(name)
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -20,9 +20,7 @@ def check_writable(folder: Path, size: int = 0) -> None:
         with tempfile.TemporaryFile(dir=folder):
             free = shutil.disk_usage(folder).free
     except OSError as error:
-        raise InputError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another folder."
-        ) from error
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
     if free <= size:
         raise InputError(
             f"The disk of {folder} has {free / 1e6:,.1f} MB free and about {size / 1e6:,.1f} MB "
@@ -30,7 +28,7 @@ def check_writable(folder: Path, size: int = 0) -> None:
         )
 
 
-def write_atomically(path: PathLike, content: bytes | memoryview) -> Path:
+def write_atomically(path: PathLike, content: bytes) -> Path:
     """Write a whole file or leave the earlier one as it was."""
     target = Path(path).expanduser()
     check_writable(target.parent, len(content))
@@ -52,9 +50,7 @@ def _replacing(target: Path) -> Iterator[Path]:
         yield partial
         partial.replace(target)
     except OSError as error:
-        raise InputError(
-            f"Cannot write {target}: {error.strerror}. It was left as it was."
-        ) from error
+        raise InputError(f"Cannot write {target}: {error.strerror}. It was left as it was.") from error
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -35,10 +35,7 @@ def progress_bar(title: str, shown: bool) -> Iterator[Progress]:
         yield SILENT
         return
     with tqdm(
-        desc=title,
-        total=1,
-        miniters=0,
-        bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed}{postfix}",
+        desc=title, total=1, miniters=0, bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed}{postfix}"
     ) as bar:
         progress = Progress(bar)
         yield progress

@@ -15,22 +15,13 @@ def test_accuracy(trials, ties):
     lead = trials.k_self + trials.k_social - 8
     score = ((lead > 0) == trials.choice).astype(float)
     score = score if ties == "chapter" else score.mask(lead == 0, 0.5 if ties == "half" else np.nan)
-    expected = (
-        score.groupby([trials.group, trials.participant])
-        .mean()
-        .groupby("group")
-        .agg(["mean", "std"])
-    )
-    np.testing.assert_allclose(
-        cp.describe(trials, ties=ties).table[["accuracy", "accuracy_sd"]], expected
-    )
+    expected = score.groupby([trials.group, trials.participant]).mean().groupby("group").agg(["mean", "std"])
+    np.testing.assert_allclose(cp.describe(trials, ties=ties).table[["accuracy", "accuracy_sd"]], expected)
 
 
 def test_odd_participants_are_flagged_and_kept(trials):
     odd = np.select(
-        [trials.participant == i for i in (1, 2, 3)],
-        [1, trials.trial > 35, 1 - trials.choice],
-        trials.choice,
+        [trials.participant == i for i in (1, 2, 3)], [1, trials.trial > 35, 1 - trials.choice], trials.choice
     )
     found = cp.describe(trials.assign(choice=odd))
     assert found.participants["flag"].tolist() == [
@@ -57,11 +48,7 @@ def test_curves_have_errors_between_participants(trials):
 
 def test_contrasts_are_differences_of_the_draws(fitted):
     fit = fitted()
-    row = (
-        cp.contrasts(fit, rope={"alpha_self": (-1, 2)}, prob=0.8)
-        .set_index("parameter")
-        .loc["alpha_self"]
-    )
+    row = cp.contrasts(fit, rope={"alpha_self": (-1, 2)}, prob=0.8).set_index("parameter").loc["alpha_self"]
     control, patient = draws_of(fit, "alpha_self").T
     difference = patient - control
     assert row["contrast"] == "patient - control"
@@ -74,10 +61,7 @@ def test_contrasts_are_differences_of_the_draws(fitted):
         np.median(np.log((patient - 1) / (control - 1)) / draws_of(fit, "alpha_self_sd"))
     )
     reversed_ = cp.contrasts(fit, reference="patient").set_index("parameter").loc["alpha_self"]
-    assert (reversed_["contrast"], reversed_["median"]) == (
-        "control - patient",
-        pytest.approx(-row["median"]),
-    )
+    assert (reversed_["contrast"], reversed_["median"]) == ("control - patient", pytest.approx(-row["median"]))
 
 
 def test_every_pair_of_groups_is_contrasted(trials):
@@ -98,16 +82,11 @@ def test_contrasts_need_group_values(fitted, level):
 def test_levels_from_data_or_from_fits(trials, fitted):
     found = cp.compare_levels(trials, "ci_loops", **QUIET)
     pd.testing.assert_frame_equal(cp.compare_levels(fitted(), progressbar=False).table, found.table)
-    group, multilevel = (
-        cp.contrasts(fitted("ci_loops", level)) for level in ("group", "hierarchical")
-    )
+    group, multilevel = (cp.contrasts(fitted("ci_loops", level)) for level in ("group", "hierarchical"))
     np.testing.assert_allclose(
-        found.table["width_ratio"],
-        (multilevel.upper - multilevel.lower) / (group.upper - group.lower),
+        found.table["width_ratio"], (multilevel.upper - multilevel.lower) / (group.upper - group.lower)
     )
-    np.testing.assert_allclose(
-        found.table["pooled_median"], fitted("ci_loops", "pooled").summary()["median"]
-    )
+    np.testing.assert_allclose(found.table["pooled_median"], fitted("ci_loops", "pooled").summary()["median"])
     assert found.loo.best == "hierarchical"
 
 
@@ -115,11 +94,7 @@ def test_a_conclusion_at_the_threshold_is_borderline(fitted):
     fits = [fitted("ci_loops", level) for level in ("pooled", "group", "hierarchical")]
     group, multilevel = (cp.contrasts(fit)["p_direction"] for fit in fits[1:])
     i = (group - multilevel).idxmax()
-    for threshold, expected in (
-        (multilevel[i], "borderline"),
-        ((group[i] + multilevel[i]) / 2, "yes"),
-        (0.501, "no"),
-    ):
+    for threshold, expected in ((multilevel[i], "borderline"), ((group[i] + multilevel[i]) / 2, "yes"), (0.501, "no")):
         assert cp.compare_levels(fits, prob=2 * threshold - 1).table["changes"][i] == expected
 
 
@@ -154,18 +129,10 @@ def test_levels_with_formulas_and_own_priors(trials):
 def test_marginal_effects_match_the_equation(trials, fitted, agent, at):
     fit = fitted(agent, "group")
     curves = analysis.marginal_effects(fit, at=at).curves
-    cells = (
-        trials[:35]
-        if at is None
-        else trials[:35].loc[lambda rows: np.isclose(oracle.log_odds(rows.k_social), at)]
-    )
+    cells = trials[:35] if at is None else trials[:35].loc[lambda rows: np.isclose(oracle.log_odds(rows.k_social), at)]
     values = {name: draws_of(fit, name)[::4, 1:] for name in fit.model.regression.terms}
-    expected = np.median(
-        expit(oracle.belief(agent, cells, values)).reshape(1000, 7, -1).mean(axis=2), axis=0
-    )
-    np.testing.assert_allclose(
-        curves.query("source == 'self' and group == 'patient'")["median"], expected
-    )
+    expected = np.median(expit(oracle.belief(agent, cells, values)).reshape(1000, 7, -1).mean(axis=2), axis=0)
+    np.testing.assert_allclose(curves.query("source == 'self' and group == 'patient'")["median"], expected)
 
 
 def test_marginal_effects_at_every_level(fitted, level):
@@ -178,34 +145,22 @@ def test_latent_signals_are_each_sources_term(trials, fitted):
     fit, person = fitted(), trials.participant.to_numpy() - 1
     signals = analysis.latent_signals(fit, prob=0.9)
     w, alpha = (draws_of(fit, f"{name}_social_participant")[:, person] for name in ("w", "alpha"))
-    expected = 2 * np.arctanh(
-        (2 * w - 1) * np.tanh(alpha * oracle.log_odds(trials.k_social.to_numpy()) / 2)
-    )
+    expected = 2 * np.arctanh((2 * w - 1) * np.tanh(alpha * oracle.log_odds(trials.k_social.to_numpy()) / 2))
     np.testing.assert_allclose(signals["social_contribution"], expected.mean(axis=0), atol=1e-6)
     np.testing.assert_allclose(
         signals["self_contribution"] + signals["social_contribution"], signals["belief"], atol=1e-9
     )
     counting = analysis.latent_signals(fitted("sba"))
     np.testing.assert_allclose(
-        counting["self_contribution"],
-        oracle.belief("sba", trials, {}) - oracle.log_odds(trials.k_social),
+        counting["self_contribution"], oracle.belief("sba", trials, {}) - oracle.log_odds(trials.k_social)
     )
 
 
 def test_signals_from_a_file_join_to_what_read_trials_gives(trials, tmp_path):
     path = tmp_path / "trials.csv"
-    path.write_text(
-        "A title\n"
-        + trials.assign(choice=trials.choice.where(trials.index != 2)).to_csv(index=False)
-    )
-    joined = (
-        cp.read_trials(path)
-        .join(analysis.latent_signals(cp.fit(path, "simple_bayes"))["belief"])
-        .dropna()
-    )
-    np.testing.assert_allclose(
-        joined["belief"], oracle.belief("simple_bayes", joined, {}), atol=1e-12
-    )
+    path.write_text("A title\n" + trials.assign(choice=trials.choice.where(trials.index != 2)).to_csv(index=False))
+    joined = cp.read_trials(path).join(analysis.latent_signals(cp.fit(path, "simple_bayes"))["belief"]).dropna()
+    np.testing.assert_allclose(joined["belief"], oracle.belief("simple_bayes", joined, {}), atol=1e-12)
     assert len(joined) == len(trials) - 1
 
 

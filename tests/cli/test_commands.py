@@ -37,9 +37,7 @@ def test_help_imports_nothing_heavy():
 def test_an_error_is_one_message(tmp_path):
     (tmp_path / "a.csv").write_text("choice,k_self,n_self,k_social,n_social\n2,9,8,1,8\n")
     result = subprocess.run(
-        [sys.executable, "-m", "circpymc", "fit", tmp_path / "a.csv"],
-        capture_output=True,
-        text=True,
+        [sys.executable, "-m", "circpymc", "fit", tmp_path / "a.csv"], capture_output=True, text=True
     )
     assert result.returncode == 1
     assert result.stderr.startswith("Error: The trials have 2 problems")
@@ -57,21 +55,19 @@ def test_options_map_any_column_names(run, trials, fitted):
         }
     )
     renamed.to_csv("own.csv", sep=";", decimal=",", index=False)
-    columns = "own.csv --choice key --red j --counts self=reds,8 --proportion social=share,4,2 --participant who --group arm"
+    columns = (
+        "own.csv --choice key --red j --counts self=reds,8 --proportion social=share,4,2 --participant who --group arm"
+    )
     assert "700 trials by 10 participants" in run(f"check {columns}")
     run(f"fit {columns} --level group --seed 1 --out fit.nc")
-    pd.testing.assert_frame_equal(
-        cp.load("fit.nc").summary(), fitted("ci_loops", "group").summary()
-    )
+    pd.testing.assert_frame_equal(cp.load("fit.nc").summary(), fitted("ci_loops", "group").summary())
 
 
 def test_fit_compare_report_and_overwriting(run, tmp_path):
     assert "w_self tied to w_social" in run(
         "fit trials.csv --model weighted_bayes --level pooled --tie w_self=w_social --bias --out a.nc"
     )
-    assert "p_slope[trial]" in run(
-        "fit trials.csv --model pba --level pooled --formula p=1+trial --out b.nc"
-    )
+    assert "p_slope[trial]" in run("fit trials.csv --model pba --level pooled --formula p=1+trial --out b.nc")
     before = (tmp_path / "a.nc").read_bytes()
     assert "--overwrite" in run("fit trials.csv --model sba --out a.nc", fails=True)
     assert (tmp_path / "a.nc").read_bytes() == before
@@ -84,9 +80,7 @@ def test_fit_compare_report_and_overwriting(run, tmp_path):
 
 def test_simulate_matches_the_library(run, trials):
     run("simulate trials.csv --model pba --set p=control:0.2,patient:0.8 --seed 3 --out new.csv")
-    expected = cp.simulate(
-        trials, "pba", parameters={"p": {"control": 0.2, "patient": 0.8}}, seed=3
-    )
+    expected = cp.simulate(trials, "pba", parameters={"p": {"control": 0.2, "patient": 0.8}}, seed=3)
     np.testing.assert_array_equal(pd.read_csv("new.csv").choice, expected.choice)
 
 
@@ -104,16 +98,12 @@ def test_simulate_matches_the_library(run, trials):
 )
 def test_checks_and_plans_write_a_table_and_a_figure(run, tmp_path, line):
     run("design --participants a=3 --participants b=3 --out design.csv")
-    assert run(
-        f"{line} --seed 1 --out result.csv" + ("" if "information" in line else " --cores 1")
-    )
+    assert run(f"{line} --seed 1 --out result.csv" + ("" if "information" in line else " --cores 1"))
     assert len(pd.read_csv("result.csv"))
     assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(
-    run, trials, tmp_path, monkeypatch
-):
+def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trials, tmp_path, monkeypatch):
     trials.assign(group=np.array(HOSTILE)[trials.participant % 3]).to_csv("trials.csv", index=False)
     fitted = []
 
@@ -125,17 +115,11 @@ def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(
 
     monkeypatch.setattr(whole_analysis, "fit", counting)
     run("analyze trials.csv --out out", fails=True)
-    assert "other data or settings" in run(
-        "analyze trials.csv --out out --priors textbook", fails=True
-    )
+    assert "other data or settings" in run("analyze trials.csv --out out --priors textbook", fails=True)
     assert "The report is" in run("analyze trials.csv --out out --sbc 2 --cores 1")
     assert (len(fitted), len(set(fitted))) == (12, 11)
     assert len(list(tmp_path.glob("out/fits/*.nc"))) == 11
-    assert (
-        len(list(tmp_path.glob("out/figures/*.pdf")))
-        == len(list(tmp_path.glob("out/figures/*.png")))
-        > 8
-    )
+    assert len(list(tmp_path.glob("out/figures/*.pdf"))) == len(list(tmp_path.glob("out/figures/*.png"))) > 8
     assert "'=1+1" in pd.read_csv("out/tables/descriptives.csv")["group"].tolist()
     assert "Simulation-based calibration" in (tmp_path / "out/report.html").read_text()
     assert "--overwrite" in run("analyze trials.csv --out out", fails=True)

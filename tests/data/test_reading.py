@@ -49,16 +49,12 @@ VARIANTS = {
     "empty rows": lambda f: "\n" + csv(f).replace("\n", "\n,,,,,\n\n", 3),
     "a title": lambda f: "Marble study, wave 2\nExported 2026\n\n" + csv(f),
     "a padded title": lambda f: "sep=;\nMarbles;;;;;\n" + csv(f, sep=";"),
-    "percentages": lambda f: csv(
-        f.assign(Self=f.Self.map("{:.1%}".format), Others=f.Others.map("{:.0%}".format))
-    ),
+    "percentages": lambda f: csv(f.assign(Self=f.Self.map("{:.1%}".format), Others=f.Others.map("{:.0%}".format))),
     "rounded": lambda f: csv(f.assign(Self=np.floor(f.Self * 100 + 0.5) / 100)),
     "joined": lambda f: csv(f[:20]) + "\ufeff" + csv(f[20:]),
     "trailing separators": lambda f: csv(f, lineterminator=",\n"),
     "spaces": lambda f: csv(f).replace(",", " , "),
-    "group spellings": lambda f: csv(
-        f.assign(Group=f.Group.where(f.index % 9 > 0, f.Group.str.title() + " "))
-    ),
+    "group spellings": lambda f: csv(f.assign(Group=f.Group.where(f.index % 9 > 0, f.Group.str.title() + " "))),
 }
 
 
@@ -97,14 +93,9 @@ def test_another_encoding_is_named_by_the_error(clean, tmp_path, encoding):
 def test_one_file_for_each_participant_with_instruction_rows(clean, tmp_path):
     for person, rows in clean.groupby("SubjectPair"):
         welcome = pd.DataFrame(
-            {
-                "RedChoice": ["space", None],
-                "stimulus": "<p style='a:1;b:2;c:3;d:4;e:5;f:6;g:7'>Hi,\nthere</p>",
-            }
+            {"RedChoice": ["space", None], "stimulus": "<p style='a:1;b:2;c:3;d:4;e:5;f:6;g:7'>Hi,\nthere</p>"}
         )
-        pd.concat([welcome, rows.drop(columns="SubjectPair")]).to_csv(
-            tmp_path / f"{person}.csv", index=False
-        )
+        pd.concat([welcome, rows.drop(columns="SubjectPair")]).to_csv(tmp_path / f"{person}.csv", index=False)
     study = cp.Study(tmp_path)
     order = np.argsort(np.asarray(study.participant), kind="stable")
     assert contents(cp.Study(study.frame.iloc[order])) == contents(cp.Study(clean))
@@ -131,9 +122,9 @@ def test_ids_keep_their_spelling(clean, tmp_path):
     )
     clean.assign(SubjectPair=clean.SubjectPair.map(ids)).to_csv(tmp_path / "a.csv", index=False)
     assert set(cp.Study(tmp_path / "a.csv").participants) == set(ids.values())
-    clean.assign(SubjectPair=np.where(clean.SubjectPair % 2, "007", "7"), Group=0).drop(
-        columns="Trial"
-    ).to_csv(tmp_path / "b.csv", index=False)
+    clean.assign(SubjectPair=np.where(clean.SubjectPair % 2, "007", "7"), Group=0).drop(columns="Trial").to_csv(
+        tmp_path / "b.csv", index=False
+    )
     assert set(cp.Study(tmp_path / "b.csv").participants) == {"007", "7"}
 
 
@@ -190,10 +181,7 @@ PIECES = st.sampled_from(
 
 
 @given(
-    st.one_of(
-        st.binary(max_size=200),
-        st.lists(PIECES, max_size=60).map(lambda parts: "".join(parts).encode()),
-    ),
+    st.one_of(st.binary(max_size=200), st.lists(PIECES, max_size=60).map(lambda parts: "".join(parts).encode())),
     st.booleans(),
     st.sampled_from([".csv", ".csv", ".xlsx", ".parquet"]),
 )

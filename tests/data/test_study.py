@@ -16,13 +16,7 @@ def test_every_problem_is_listed_at_once_with_its_column_and_row(trials):
     bad.loc[3, "choice"], bad.loc[5, "k_self"], bad.loc[8, "k_social"] = 2, 9, np.nan
     with pytest.raises(cp.DataError) as caught:
         cp.fit(bad)
-    for expected in (
-        "4 problems",
-        "'choice', row 3",
-        "'k_self', row 5",
-        "'k_social', row 8",
-        "'n_social' is missing",
-    ):
+    for expected in ("4 problems", "'choice', row 3", "'k_self', row 5", "'k_social', row 8", "'n_social' is missing"):
         assert expected in str(caught.value)
     assert isinstance(caught.value, ValueError)
 
@@ -32,9 +26,7 @@ def test_the_marble_layout_doubles_the_votes_and_checks_its_grid():
     study = cp.Study(frame)
     np.testing.assert_allclose(study.evidence["social"].log_odds, oracle.log_odds(np.array([8, 2])))
     np.testing.assert_allclose(study.evidence["self"].k, [1, 7])
-    undoubled = cp.Study(
-        frame, sources={"self": cp.Proportion("Self", 8), "social": cp.Proportion("Others", 4)}
-    )
+    undoubled = cp.Study(frame, sources={"self": cp.Proportion("Self", 8), "social": cp.Proportion("Others", 4)})
     assert undoubled.evidence["social"].log_odds[0] == pytest.approx(np.log(9))
     for column, value, message in (
         ("Others", 0.125, "multiple of 1/4"),
@@ -120,32 +112,20 @@ def test_dtypes_and_indexes_do_not_matter(trials, change):
 
 def test_ids_that_differ_only_by_case_are_ambiguous(trials):
     with pytest.raises(cp.DataError, match="only by letter case"):
-        cp.Study(
-            trials.assign(
-                participant=trials.participant.map(lambda i: {1: "ab", 2: "AB"}.get(i, i))
-            )
-        )
+        cp.Study(trials.assign(participant=trials.participant.map(lambda i: {1: "ab", 2: "AB"}.get(i, i))))
 
 
 def test_identical_rows_are_normal_and_repeated_trial_ids_are_not(trials):
     twice = pd.concat([trials, trials])
-    assert (
-        len(cp.Study(twice.drop(columns="trial")))
-        == len(cp.Study(twice, trial=False))
-        == 2 * len(trials)
-    )
+    assert len(cp.Study(twice.drop(columns="trial"))) == len(cp.Study(twice, trial=False)) == 2 * len(trials)
     with pytest.raises(cp.DataError, match="same trial more than once"):
         cp.Study(twice)
 
 
 def test_probabilities_are_clipped_and_votes_carry_confidence():
-    frame = pd.DataFrame(
-        {"y": [0, 1, 1], "p": [0, 0.8, 1], "vote": ["g", "r", "r"], "sure": [1, 3, 5]}
-    )
+    frame = pd.DataFrame({"y": [0, 1, 1], "p": [0, 0.8, 1], "vote": ["g", "r", "r"], "sure": [1, 3, 5]})
     study = cp.Study(
-        frame,
-        choice="y",
-        sources={"prior": cp.Probability("p"), "friend": cp.Vote("vote", "sure", (1, 5), red="r")},
+        frame, choice="y", sources={"prior": cp.Probability("p"), "friend": cp.Vote("vote", "sure", (1, 5), red="r")}
     )
     np.testing.assert_allclose(study.evidence["prior"].log_odds, np.log([1 / 99, 4, 99]))
     np.testing.assert_allclose(study.evidence["friend"].log_odds, np.log([1 / 9, 9, 9]))
@@ -163,9 +143,7 @@ def test_a_panel_becomes_one_source_for_each_adviser():
         }
     )
     advisers = list(cp.Study(frame, layout="marble_votes").evidence.values())[1:]
-    np.testing.assert_array_equal(
-        np.sign([each.log_odds for each in advisers]).T, [[1, -1, -1, -1], [1, 1, 1, 1]]
-    )
+    np.testing.assert_array_equal(np.sign([each.log_odds for each in advisers]).T, [[1, -1, -1, -1], [1, 1, 1, 1]])
     np.testing.assert_array_equal(
         np.transpose([each.confidence for each in advisers]), [[0.5, -0.5, -0.5, -0.5], [-0.5] * 4]
     )
@@ -179,9 +157,7 @@ def test_milliseconds_and_thousands_marks_are_not_misread(trials):
         cp.Study(trials.assign(rt="1,250"), response_time="rt")
 
 
-@pytest.mark.parametrize(
-    "data", [pd.DataFrame(), pd.DataFrame({"a": [1]}), 3, [], "no such file.csv"]
-)
+@pytest.mark.parametrize("data", [pd.DataFrame(), pd.DataFrame({"a": [1]}), 3, [], "no such file.csv"])
 def test_no_trials(data):
     with pytest.raises(cp.DataError):
         cp.Study(data)
@@ -189,10 +165,7 @@ def test_no_trials(data):
 
 def test_designs_cross_their_levels_and_can_be_resized():
     design = cp.design(
-        {"prior": [0, 0.5], "sign": [0.1, 0.6, 1]},
-        scale="probability",
-        repetitions=2,
-        participants={"b": 2, "a": 1},
+        {"prior": [0, 0.5], "sign": [0.1, 0.6, 1]}, scale="probability", repetitions=2, participants={"b": 2, "a": 1}
     )
     assert design.description == "36 trials by 3 participants in 2 groups (b: 2, a: 1)"
     larger = cp.design_from(design, participants=4, trials=18)
@@ -200,11 +173,7 @@ def test_designs_cross_their_levels_and_can_be_resized():
     assert set(larger.frame.groupby(["participant", "p_prior", "p_sign"]).size()) == {3}
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(-2, 50), st.sampled_from([0.5, -1.0, 3.0])), min_size=1, max_size=40
-    )
-)
+@given(st.lists(st.tuples(st.integers(-2, 50), st.sampled_from([0.5, -1.0, 3.0])), min_size=1, max_size=40))
 def test_distinct_rows_match_numpy(rows):
     table = np.array(rows)
     found = distinct([table[:, 0].astype(int), table[:, 1]], len(table))

@@ -22,9 +22,7 @@ def compiled(function, values):
     """A kernel whose gradient slot holds the function's values."""
     inputs = Inputs()
     x = inputs.real(*X)
-    return compile_kernel(flatten(inputs, [pt.as_tensor(0.0), function(x)]), (X,)).bind(
-        {}, [len(values)]
-    )(values)[1]
+    return compile_kernel(flatten(inputs, [pt.as_tensor(0.0), function(x)]), (X,)).bind({}, [len(values)])(values)[1]
 
 
 def test_every_primitive_can_be_compiled():
@@ -47,9 +45,7 @@ def test_vectorised_functions_match_numpy_to_a_few_ulp(name):
     values = np.r_[sizes, -sizes]
     values = values[~((np.abs(values) > 708) & (np.abs(values) < 750))]
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(
-            compiled(getattr(pt, name), values), getattr(np, name)(values), rtol=1e-15
-        )
+        np.testing.assert_allclose(compiled(getattr(pt, name), values), getattr(np, name)(values), rtol=1e-15)
 
 
 def everything(x):
@@ -66,10 +62,7 @@ def network():
     inputs = Inputs()
     a, b = inputs.real("a", "a"), inputs.real("b", "b")
     spread = (
-        everything(a)[inputs.index("rows", "a")]
-        * b[inputs.index("rows", "b")]
-        * inputs.real("rows", "weight")
-        * b[1]
+        everything(a)[inputs.index("rows", "a")] * b[inputs.index("rows", "b")] * inputs.real("rows", "weight") * b[1]
     )
     pooled = scatter(spread, inputs.index("rows", "b"), like=b)
     total = pt.tanh(pooled / 500).sum() + (a * pt.exp(b).sum()).sum()
@@ -101,22 +94,14 @@ def test_kernel_and_arrays_match_pytensor_at_any_size(graphs, a, b, rows, seed):
     position = {Key("a", "a"): rng.normal(size=a), Key("b", "b"): rng.normal(size=b)}
     total, *gradients, values = expected(*((data | position)[key] for key in inputs.variables))
     density, gradient = kernel.bind(data, [a, b])(np.concatenate(list(position.values())))
-    np.testing.assert_allclose(
-        np.r_[density, gradient], np.r_[total, *gradients], rtol=1e-6, atol=1e-6
-    )
+    np.testing.assert_allclose(np.r_[density, gradient], np.r_[total, *gradients], rtol=1e-6, atol=1e-6)
     some = rng.integers(rows, size=5)
-    (found,) = run(
-        by_row, data | {key: np.c_[each, each * 0] for key, each in position.items()}, some
-    )
+    (found,) = run(by_row, data | {key: np.c_[each, each * 0] for key, each in position.items()}, some)
     np.testing.assert_allclose(found[:, 0], values[some], rtol=1e-6, atol=1e-6)
 
 
 def test_indexes_are_checked_before_the_unchecked_loops_run(graphs):
-    data = {
-        Key("rows", "a"): np.array([3]),
-        Key("rows", "b"): np.array([0]),
-        Key("rows", "weight"): np.ones(1),
-    }
+    data = {Key("rows", "a"): np.array([3]), Key("rows", "b"): np.array([0]), Key("rows", "weight"): np.ones(1)}
     with pytest.raises(ValueError, match="leaves the axis"):
         graphs[2].bind(data, [3, 2])
 

@@ -18,20 +18,15 @@ from tests.support import HOSTILE, QUIET, VALUES, small_study
 
 def test_the_posterior_is_labelled_as_the_user_labels_things(fitted):
     dims = {
-        level: fitted("ci_loops", level).idata.posterior
-        for level in ("pooled", "group", "hierarchical", "individual")
+        level: fitted("ci_loops", level).idata.posterior for level in ("pooled", "group", "hierarchical", "individual")
     }
     assert dims["pooled"]["w_self"].dims == ("chain", "draw")
     assert dims["group"]["w_self"].coords["group"].values.tolist() == ["control", "patient"]
-    assert dims["hierarchical"]["alpha_self_participant"].coords[
-        "participant"
-    ].values.tolist() == list(range(1, 11))
+    assert dims["hierarchical"]["alpha_self_participant"].coords["participant"].values.tolist() == list(range(1, 11))
     assert dims["hierarchical"]["alpha_self_sd"].dims == ("chain", "draw")
     assert set(dims["individual"].data_vars) == {f"{name}_participant" for name in VALUES}
     assert type(fitted().idata) is xr.DataTree
-    assert not any(
-        "trial" in node.dims and "draw" in node.dims for node in fitted().idata.children.values()
-    )
+    assert not any("trial" in node.dims and "draw" in node.dims for node in fitted().idata.children.values())
 
 
 def test_summary_and_diagnostics_agree_with_arviz(fitted):
@@ -40,14 +35,10 @@ def test_summary_and_diagnostics_agree_with_arviz(fitted):
         fit.idata.posterior["alpha_self"],
         fit.summary(0.8).loc[["alpha_self[control]", "alpha_self[patient]"]],
     )
-    np.testing.assert_allclose(
-        ours[["lower", "median", "upper"]].T, draws.quantile([0.1, 0.5, 0.9], ["chain", "draw"])
-    )
+    np.testing.assert_allclose(ours[["lower", "median", "upper"]].T, draws.quantile([0.1, 0.5, 0.9], ["chain", "draw"]))
     np.testing.assert_allclose(ours["r_hat"], az.rhat(draws), rtol=1e-9)
     np.testing.assert_allclose(ours["ess_bulk"], az.ess(draws), rtol=1e-9)
-    np.testing.assert_allclose(
-        ours["ess_tail"], az.ess(draws, method="tail", prob=(0.05, 0.95)), rtol=1e-9
-    )
+    np.testing.assert_allclose(ours["ess_tail"], az.ess(draws, method="tail", prob=(0.05, 0.95)), rtol=1e-9)
 
 
 def test_one_seed_gives_one_result_on_any_number_of_cores(trials, fitted):
@@ -61,13 +52,9 @@ def test_one_seed_gives_one_result_on_any_number_of_cores(trials, fitted):
 
 @pytest.mark.parametrize("agent", ["wba", "ci_full"])
 def test_swapping_colours_and_shuffling_rows_change_nothing(trials, fitted, agent):
-    swapped = trials.assign(
-        choice=1 - trials.choice, k_self=8 - trials.k_self, k_social=8 - trials.k_social
-    )
+    swapped = trials.assign(choice=1 - trials.choice, k_self=8 - trials.k_self, k_social=8 - trials.k_social)
     expected = fitted(agent).summary()
-    pd.testing.assert_frame_equal(
-        cp.fit(trials.sample(frac=1, random_state=0), agent, **QUIET).summary(), expected
-    )
+    pd.testing.assert_frame_equal(cp.fit(trials.sample(frac=1, random_state=0), agent, **QUIET).summary(), expected)
     assert_within_monte_carlo_error(cp.fit(swapped, agent, **QUIET).summary(), expected)
 
 
@@ -77,18 +64,10 @@ def assert_within_monte_carlo_error(found, expected):
 
 
 def test_renaming_participants_changes_nothing(trials, fitted):
-    renamed = cp.fit(
-        trials.assign(participant="p" + (100 - trials.participant).astype(str)), **QUIET
-    )
-    found = renamed.summary(participants=True).rename(
-        index=lambda label: label.replace("[p9", "[9")
-    )
+    renamed = cp.fit(trials.assign(participant="p" + (100 - trials.participant).astype(str)), **QUIET)
+    found = renamed.summary(participants=True).rename(index=lambda label: label.replace("[p9", "[9"))
     found = found.rename(
-        index={
-            f"{name}_participant[{100 - i}]": f"{name}_participant[{i}]"
-            for name in VALUES
-            for i in range(1, 11)
-        }
+        index={f"{name}_participant[{100 - i}]": f"{name}_participant[{i}]" for name in VALUES for i in range(1, 11)}
     )
     expected = fitted().summary(participants=True)
     assert_within_monte_carlo_error(found.loc[expected.index], expected)
@@ -99,8 +78,7 @@ def test_a_second_fit_of_the_same_structure_compiles_nothing(fitted, monkeypatch
     monkeypatch.setattr(kernel, "cached_cfunc", None)
     other = small_study(3, seed=2).assign(group=lambda frame: frame.participant % 3)
     assert all(
-        cp.fit(other, level=level, **QUIET).converged
-        for level in ("hierarchical", "pooled", "group", "individual")
+        cp.fit(other, level=level, **QUIET).converged for level in ("hierarchical", "pooled", "group", "individual")
     )
 
 
@@ -144,9 +122,7 @@ def test_each_convergence_check_can_fail():
 def test_retries_change_only_what_the_user_left_open():
     rng = np.random.default_rng(0)
     bad = diagnose(
-        {"x": rng.normal(size=(4, 50))},
-        {"energy": rng.normal(size=(4, 50)), "diverging": np.ones((4, 50))},
-        FOR_FITS,
+        {"x": rng.normal(size=(4, 50))}, {"energy": rng.normal(size=(4, 50)), "diverging": np.ones((4, 50))}, FOR_FITS
     )
     free, fixed = Settings(), Settings(draws=50, target_accept=0.7)
     again = free.next_attempt(free.first_attempt(50), bad)
@@ -186,9 +162,7 @@ def test_the_progress_bar_covers_compiling(trials, capsys):
 
 def test_the_notebook_form_escapes_labels(trials):
     page = cp.fit(
-        trials.assign(group=np.where(trials.group == "control", *HOSTILE[:2])),
-        level="group",
-        **QUIET,
+        trials.assign(group=np.where(trials.group == "control", *HOSTILE[:2])), level="group", **QUIET
     )._repr_html_()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
@@ -199,19 +173,10 @@ HARD_STUDIES = {
     "one group": (lambda t: t.drop(columns="group"), ""),
     "a group of one": (lambda t: t[t.participant <= 6], "has one participant"),
     "five groups": (lambda t: t.assign(group=t.participant % 5), ""),
-    "a participant with one trial": (
-        lambda t: t[(t.participant > 1) | (t.trial == 1)],
-        "under 10 trials",
-    ),
-    "always red": (
-        lambda t: t.assign(choice=t.choice.where(t.participant > 1, 1)),
-        "always gave one answer",
-    ),
+    "a participant with one trial": (lambda t: t[(t.participant > 1) | (t.trial == 1)], "under 10 trials"),
+    "always red": (lambda t: t.assign(choice=t.choice.where(t.participant > 1, 1)), "always gave one answer"),
     "everyone always red": (lambda t: t.assign(choice=1), "Every choice is the same"),
-    "deterministic": (
-        lambda t: t.assign(choice=(t.k_self + t.k_social > 8).astype(int)),
-        "determines every choice",
-    ),
+    "deterministic": (lambda t: t.assign(choice=(t.k_self + t.k_social > 8).astype(int)), "determines every choice"),
     "a neutral source": (lambda t: t.assign(k_social=4), "always neutral"),
     "a constant source": (lambda t: t.assign(k_social=6), "never varies"),
     "one trial": (lambda t: t[:1], "not identified"),
@@ -245,9 +210,7 @@ def test_responses_that_the_model_rules_out_give_our_own_error(trials):
 
 def test_ctrl_c_stops_sampling_and_returns_no_half_fit():
     program = "import circpymc as cp; cp.fit(cp.example_study(), tune=150_000, chains=2); print('returned')"
-    with subprocess.Popen(
-        [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         seen = b""
         while b"sampling" not in seen and process.poll() is None:
             seen += process.stderr.read1()

@@ -27,38 +27,27 @@ def p_red(values):
 
 def test_known_participants(fitted):
     found = fitted().predict(NEW.assign(participant=[7, 2, 10]))
-    expected = p_red(
-        {name: draws_of(fitted(), f"{name}_participant")[:, [6, 1, 9]] for name in VALUES}
-    )
-    np.testing.assert_allclose(
-        found.T, [expected.mean(axis=0), *np.quantile(expected, [0.05, 0.95], axis=0)]
-    )
+    expected = p_red({name: draws_of(fitted(), f"{name}_participant")[:, [6, 1, 9]] for name in VALUES})
+    np.testing.assert_allclose(found.T, [expected.mean(axis=0), *np.quantile(expected, [0.05, 0.95], axis=0)])
     assert list(found.index) == list("cab")
-    pd.testing.assert_frame_equal(
-        fitted().predict(NEW.assign(participant=[7, 2, 10]).drop(columns="group")), found
-    )
+    pd.testing.assert_frame_equal(fitted().predict(NEW.assign(participant=[7, 2, 10]).drop(columns="group")), found)
 
 
 def test_the_typical_participant(fitted):
     expected = p_red({name: draws_of(fitted(), name)[:, [1, 0, 1]] for name in VALUES})
-    np.testing.assert_allclose(
-        fitted().predict(NEW, draws=True)["p_red"].values.reshape(-1, 3), expected
-    )
+    np.testing.assert_allclose(fitted().predict(NEW, draws=True)["p_red"].values.reshape(-1, 3), expected)
     np.testing.assert_allclose(fitted().predict(NEW[:1])["p_red"], expected[:, :1].mean())
 
 
 def test_new_participants_come_from_the_population(fitted):
     fit, rng = fitted(), np.random.default_rng(0)
     correlation = np.tile(np.eye(4), (len(draws_of(fit, "correlation")), 1, 1))
-    correlation[:, *np.triu_indices(4, 1)] = correlation[:, *np.triu_indices(4, 1)[::-1]] = (
-        draws_of(fit, "correlation")
-    )
+    correlation[:, *np.triu_indices(4, 1)] = correlation[:, *np.triu_indices(4, 1)[::-1]] = draws_of(fit, "correlation")
     scores = np.linalg.cholesky(correlation) @ rng.normal(size=(len(correlation), 4, 3))
     values = {
         name: oracle.natural(
             name,
-            oracle.link(name, draws_of(fit, name)[:, [1, 0, 1]])
-            + draws_of(fit, f"{name}_sd")[:, None] * scores[:, i],
+            oracle.link(name, draws_of(fit, name)[:, [1, 0, 1]]) + draws_of(fit, f"{name}_sd")[:, None] * scores[:, i],
         )
         for i, name in enumerate(VALUES)
     }
@@ -93,34 +82,22 @@ def test_what_cannot_be_predicted_is_refused(fitted):
 
 def test_simulated_choices_have_the_models_probabilities():
     design = cp.design(repetitions=1000, participants={"a": 1, "b": 1})
-    simulated = cp.simulate(
-        design, "ci_full", parameters=VALUES | {"w_self": {"b": 0.6, "a": 1}}, seed=1
-    )
+    simulated = cp.simulate(design, "ci_full", parameters=VALUES | {"w_self": {"b": 0.6, "a": 1}}, seed=1)
     simulated["p"] = expit(
-        oracle.belief(
-            "ci_full", simulated, VALUES | {"w_self": np.where(simulated.group == "a", 1, 0.6)}
-        )
+        oracle.belief("ci_full", simulated, VALUES | {"w_self": np.where(simulated.group == "a", 1, 0.6)})
     )
     cells = simulated.groupby(["group", "k_self", "k_social"])[["choice", "p"]].mean()
-    assert (
-        np.abs(cells.choice - cells.p) < 4 * np.sqrt(cells.p * (1 - cells.p) / 1000) + 1e-3
-    ).all()
+    assert (np.abs(cells.choice - cells.p) < 4 * np.sqrt(cells.p * (1 - cells.p) / 1000) + 1e-3).all()
 
 
 def test_simulated_people_have_the_stated_spreads_and_correlations():
-    design = cp.design(
-        {"self": [2], "social": [6]}, repetitions=1, participants={"control": 8000, "patient": 1}
-    )
+    design = cp.design({"self": [2], "social": [6]}, repetitions=1, participants={"control": 8000, "patient": 1})
     truth = cp.simulate(design, parameters=EXAMPLE_PARAMETERS, with_truth=True, seed=1)[:-1]
     values = pd.DataFrame({name: oracle.link(name, truth[f"true_{name}"]) for name in VALUES})
     np.testing.assert_allclose(
-        values.mean(),
-        [oracle.link(name, EXAMPLE_PARAMETERS[name]["control"]) for name in VALUES],
-        atol=0.06,
+        values.mean(), [oracle.link(name, EXAMPLE_PARAMETERS[name]["control"]) for name in VALUES], atol=0.06
     )
-    np.testing.assert_allclose(
-        values.std(), [EXAMPLE_PARAMETERS[f"{name}_sd"] for name in VALUES], rtol=0.03
-    )
+    np.testing.assert_allclose(values.std(), [EXAMPLE_PARAMETERS[f"{name}_sd"] for name in VALUES], rtol=0.03)
     for pair, r in EXAMPLE_PARAMETERS["correlation"].items():
         assert values.corr().loc[*pair.split(" ~ ")] == pytest.approx(r, abs=0.04)
 
@@ -144,9 +121,7 @@ def test_simulating_from_a_fit_uses_one_of_its_draws(fitted):
 def test_simulation_keeps_the_users_coding(trials):
     study = cp.Study(trials.assign(choice=trials.choice.map({0: 1, 1: 0})), red=0)
     simulated = study.read(cp.simulate(study, parameters=VALUES, seed=1))
-    np.testing.assert_array_equal(
-        simulated.observed["choice"], cp.simulate(trials, parameters=VALUES, seed=1).choice
-    )
+    np.testing.assert_array_equal(simulated.observed["choice"], cp.simulate(trials, parameters=VALUES, seed=1).choice)
 
 
 @pytest.mark.parametrize(

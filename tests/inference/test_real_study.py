@@ -23,9 +23,7 @@ def assert_agrees(draws, expected, to_link):
         # The reference is rounded to four decimals, which leaves this bound infinite on the link scale.
         assert np.quantile(draws, 0.95) >= 0.9999
         wanted[2] = found[2]
-    assert (
-        np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29
-    ).all()
+    assert (np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29).all()
 
 
 @pytest.mark.parametrize(("priors", "agent", "level"), CASES)
@@ -35,9 +33,7 @@ def test_the_fit_converges_and_agrees_with_the_reference(real_fit, reference, pr
     expected = reference[priors][agent].get(level)
     if expected is None:
         return
-    assert cp.loo(fit).elpd == pytest.approx(
-        expected["elpd_loo"], abs=4 if level == "hierarchical" else 1
-    )
+    assert cp.loo(fit).elpd == pytest.approx(expected["elpd_loo"], abs=4 if level == "hierarchical" else 1)
     assert not cp.loo(fit).warning
     by_group = [expected["parameters"]] if level == "pooled" else expected["parameters"].values()
     for i, parameters in enumerate(by_group):
@@ -47,30 +43,22 @@ def test_the_fit_converges_and_agrees_with_the_reference(real_fit, reference, pr
     for name, quantiles in expected.get("between_participant_sd", {}).items():
         assert_agrees(draws_of(fit, f"{name}_sd"), quantiles, lambda value: value)
     for name, probability in expected.get("p_group1_greater", {}).items():
-        assert cp.contrasts(fit).set_index("parameter").loc[name, "p_greater"] == pytest.approx(
-            probability, abs=0.04
-        )
+        assert cp.contrasts(fit).set_index("parameter").loc[name, "p_greater"] == pytest.approx(probability, abs=0.04)
 
 
 def test_the_chapters_comparisons(real_fit):
-    table = cp.compare(
-        {agent: real_fit(agent, "pooled", "textbook") for agent in CHAPTER_AGENTS}
-    ).table
+    table = cp.compare({agent: real_fit(agent, "pooled", "textbook") for agent in CHAPTER_AGENTS}).table
     np.testing.assert_allclose(
         table.loc["ci_loops", ["elpd", "se", "p_loo"]].astype(float), [-3086.8, 47.6, 3.9], atol=0.5
     )
     behind = table.loc[["ci_full", "weighted_bayes", "simple_bayes"], ["elpd_diff", "dse"]]
     np.testing.assert_allclose(behind, [[-40.7, 8.1], [-285.4, 20.8], [-448.3, 31.0]], atol=1)
-    np.testing.assert_allclose(
-        table.loc["wba", "elpd"] - table.loc[["sba", "pba"], "elpd"], [62.9, 130.0], atol=1
-    )
+    np.testing.assert_allclose(table.loc["wba", "elpd"] - table.loc[["sba", "pba"], "elpd"], [62.9, 130.0], atol=1)
 
 
 def test_the_chapters_accuracy(marbles):
     table = cp.describe(marbles, ties="chapter").table
-    np.testing.assert_allclose(
-        table[["accuracy", "accuracy_sd"]], [[0.829, 0.0616], [0.763, 0.0606]], atol=5e-4
-    )
+    np.testing.assert_allclose(table[["accuracy", "accuracy_sd"]], [[0.829, 0.0616], [0.763, 0.0606]], atol=5e-4)
 
 
 def test_multilevel_intervals_are_wider(real_fit):
@@ -79,9 +67,7 @@ def test_multilevel_intervals_are_wider(real_fit):
     ).table.set_index("parameter")
     assert (table["width_ratio"] > 1).all()
     np.testing.assert_allclose(
-        table.loc["w_self", ["group_p_greater", "hierarchical_p_greater"]].astype(float),
-        [0.95, 0.85],
-        atol=0.04,
+        table.loc["w_self", ["group_p_greater", "hierarchical_p_greater"]].astype(float), [0.95, 0.85], atol=0.04
     )
 
 
@@ -89,10 +75,7 @@ def test_the_checks_find_what_is_wrong_with_the_chapters_analysis(real_fit):
     spread = "spread between participants in following self"
     assert not cp.ppc(real_fit("ci_loops", "pooled")).table.loc[spread, "passed"]
     assert cp.ppc(real_fit("ci_loops", "hierarchical")).table.loc[spread, "passed"]
-    assert (
-        "alpha_self[1]"
-        in cp.validation.sensitivity(real_fit("ci_loops", "group", "textbook")).flagged
-    )
+    assert "alpha_self[1]" in cp.validation.sensitivity(real_fit("ci_loops", "group", "textbook")).flagged
     assert not cp.validation.sensitivity(real_fit("ci_loops", "pooled")).flagged
     for priors in ("weak", "textbook"):
         assert "kappa" in cp.validation.sensitivity(real_fit("wba", "pooled", priors)).flagged
@@ -101,9 +84,7 @@ def test_the_checks_find_what_is_wrong_with_the_chapters_analysis(real_fit):
 def test_an_unidentified_temperature_is_named(marbles, real_fit):
     fit = cp.fit(marbles, level="pooled", inverse_temperature=True, **QUIET)
     assert any("'inverse_temperature'" in note and "not identified" in note for note in fit.notes)
-    assert "not identified" not in repr(
-        cp.fit(marbles, "simple_bayes", "pooled", inverse_temperature=True, **QUIET)
-    )
+    assert "not identified" not in repr(cp.fit(marbles, "simple_bayes", "pooled", inverse_temperature=True, **QUIET))
     assert "not identified" not in repr(real_fit("ci_loops", "hierarchical"))
 
 

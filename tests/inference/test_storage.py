@@ -22,10 +22,7 @@ def test_a_new_process_gets_the_same_numbers(fitted, tmp_path, capsys):
     path = fitted().save(tmp_path / "fit.nc")
     exec(NUMBERS, {"cp": cp, "fit": fitted()})
     program = f"import sys, circpymc as cp; fit = cp.load(sys.argv[1]); {NUMBERS}"
-    assert (
-        subprocess.check_output([sys.executable, "-c", program, path], text=True)
-        == capsys.readouterr().out
-    )
+    assert subprocess.check_output([sys.executable, "-c", program, path], text=True) == capsys.readouterr().out
 
 
 @pytest.mark.parametrize("agent", ["sba", "wba"])
@@ -51,12 +48,7 @@ def test_labels_order_and_left_out_rows_survive(trials, tmp_path):
         )
         .set_axis(trials.index * 2 + 5)
     )
-    fit = cp.fit(
-        cp.Study(frame, red="j"),
-        "pba",
-        formulas={"p": "0 + group + condition + (1 | participant)"},
-        **QUIET,
-    )
+    fit = cp.fit(cp.Study(frame, red="j"), "pba", formulas={"p": "0 + group + condition + (1 | participant)"}, **QUIET)
     loaded = cp.load(fit.save(tmp_path / "fit.nc"))
     assert repr(loaded) == repr(fit)
     xr.testing.assert_identical(loaded.idata, fit.idata)
@@ -64,14 +56,8 @@ def test_labels_order_and_left_out_rows_survive(trials, tmp_path):
 
 
 def test_only_the_columns_that_the_model_used_are_kept(trials, tmp_path):
-    frame = (
-        with_covariates(trials)
-        .assign(diagnosis="SECRET")
-        .set_axis([f"SECRET {i}" for i in trials.index])
-    )
-    path = cp.fit(frame, "pba", "pooled", formulas={"p": "symptoms"}, **QUIET).save(
-        tmp_path / "fit.nc"
-    )
+    frame = with_covariates(trials).assign(diagnosis="SECRET").set_axis([f"SECRET {i}" for i in trials.index])
+    path = cp.fit(frame, "pba", "pooled", formulas={"p": "symptoms"}, **QUIET).save(tmp_path / "fit.nc")
     assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms"} - {"trial"}
     assert b"SECRET" not in path.read_bytes()
     assert b"diagnosis" not in path.read_bytes()
@@ -87,21 +73,14 @@ def test_damaged_foreign_and_newer_files(fitted, tmp_path):
     fit, path = fitted("pba", "pooled"), tmp_path / "fit.nc"
     content = fit.save(path).read_bytes()
     one_draw = fit.idata.posterior["p"].values[0, 5].tobytes()
-    for damaged in (
-        content[: len(content) // 2],
-        b"",
-        b"choice,k\n",
-        content.replace(one_draw, bytes(8)),
-    ):
+    for damaged in (content[: len(content) // 2], b"", b"choice,k\n", content.replace(one_draw, bytes(8))):
         path.write_bytes(damaged)
         with pytest.raises(cp.InputError, match="damaged"):
             cp.load(path)
     fit.idata.to_netcdf(path, engine="h5netcdf")
     with pytest.raises(cp.InputError, match="not a fit that circpymc saved"):
         cp.load(path)
-    rewrite(
-        fit.save(path), lambda tree: tree.attrs.update(circpymc_format=storage.FORMAT_VERSION + 1)
-    )
+    rewrite(fit.save(path), lambda tree: tree.attrs.update(circpymc_format=storage.FORMAT_VERSION + 1))
     with pytest.raises(cp.InputError, match="Upgrade"):
         cp.load(path)
 
@@ -110,10 +89,7 @@ def test_damaged_foreign_and_newer_files(fitted, tmp_path):
 def test_a_crafted_file_cannot_run_code(fitted, tmp_path, field):
     def plant(tree):
         description = json.loads(tree.attrs["circpymc"])
-        planted = {
-            "formulas": f"1 + open('{tmp_path / 'made'}', 'w')",
-            "priors": {"family": "sample", "arguments": {}},
-        }
+        planted = {"formulas": f"1 + open('{tmp_path / 'made'}', 'w')", "priors": {"family": "sample", "arguments": {}}}
         description["specification"][field]["p"] = planted[field]
         tree.attrs["circpymc"] = json.dumps(description)
         tree.attrs["circpymc_checksum"] = storage._checksum(tree)
@@ -141,10 +117,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(fitted, tmp_path, monkeypatch
 
 
 def test_a_file_of_format_1_still_opens_whole():
-    fit, expected = (
-        cp.load(STORED / "format_1.nc"),
-        json.loads((STORED / "format_1.json").read_text()),
-    )
+    fit, expected = (cp.load(STORED / "format_1.nc"), json.loads((STORED / "format_1.json").read_text()))
     assert fit.summary()["median"].to_dict() == pytest.approx(expected["medians"])
     np.testing.assert_allclose(fit.predict()["p_red"], expected["p_red"])
     assert cp.loo(fit, repair=False).elpd == pytest.approx(expected["elpd"])

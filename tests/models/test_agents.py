@@ -39,40 +39,25 @@ def test_check_values(agent, expected):
     assert logit(predicted(trial, agent, own)[0]) == pytest.approx(expected, abs=1e-6)
 
 
-@given(
-    st.floats(0.5, 1),
-    st.floats(0.5, 1),
-    st.sampled_from([("ci_loops", 1), ("ci_full", 0), ("ci_self_loops", 0)]),
-)
+@given(st.floats(0.5, 1), st.floats(0.5, 1), st.sampled_from([("ci_loops", 1), ("ci_full", 0), ("ci_self_loops", 0)]))
 def test_circular_agents_reduce_to_weighted_bayes(trials, w_self, w_social, case):
     (agent, alpha), weights = case, {"w_self": w_self, "w_social": w_social}
-    reduced = predicted(
-        trials[:35], agent, {**weights, "alpha_self": alpha, "alpha_social": alpha}, alpha_floor=0
-    )
-    np.testing.assert_allclose(
-        reduced, predicted(trials[:35], "weighted_bayes", weights), atol=1e-12
-    )
+    reduced = predicted(trials[:35], agent, {**weights, "alpha_self": alpha, "alpha_social": alpha}, alpha_floor=0)
+    np.testing.assert_allclose(reduced, predicted(trials[:35], "weighted_bayes", weights), atol=1e-12)
 
 
 def test_other_reductions(trials):
     np.testing.assert_allclose(
-        predicted(trials, "weighted_bayes", {"w_self": 1, "w_social": 1}),
-        predicted(trials, "simple_bayes", {}),
+        predicted(trials, "weighted_bayes", {"w_self": 1, "w_social": 1}), predicted(trials, "simple_bayes", {})
     )
-    np.testing.assert_allclose(
-        predicted(trials, "wba", {"rho": 0.5, "kappa": 2}), predicted(trials, "sba", {})
-    )
-    np.testing.assert_allclose(
-        predicted(trials, "wba", {"rho": 0.3, "kappa": 1}), predicted(trials, "pba", {"p": 0.3})
-    )
+    np.testing.assert_allclose(predicted(trials, "wba", {"rho": 0.5, "kappa": 2}), predicted(trials, "sba", {}))
+    np.testing.assert_allclose(predicted(trials, "wba", {"rho": 0.3, "kappa": 1}), predicted(trials, "pba", {"p": 0.3}))
 
 
 def test_bias_lapse_and_temperature(trials):
     extra = {"bias": 0.4, "lapse": 0.1, "inverse_temperature": 1.7}
     found = predicted(trials, "ci_full", VALUES | extra, **dict.fromkeys(extra, True))
-    np.testing.assert_allclose(
-        found, 0.05 + 0.9 * expit(1.7 * oracle.belief("ci_full", trials, VALUES) + 0.4)
-    )
+    np.testing.assert_allclose(found, 0.05 + 0.9 * expit(1.7 * oracle.belief("ci_full", trials, VALUES) + 0.4))
 
 
 def test_five_sources_with_confidence_match_the_papers_equation():
@@ -89,13 +74,7 @@ def test_five_sources_with_confidence_match_the_papers_equation():
         }
     )
     evidence = [oracle.log_odds(own), *(np.where(i < votes, 1, -1) * np.log(9) for i in range(4))]
-    w = [
-        0.9,
-        *(
-            0.5 + expit(logit(0.4) + 1.2 * (2 * np.where(i < votes, red, green) - 1.5)) / 2
-            for i in range(4)
-        ),
-    ]
+    w = [0.9, *(0.5 + expit(logit(0.4) + 1.2 * (2 * np.where(i < votes, red, green) - 1.5)) / 2 for i in range(4))]
     expected = expit(oracle.log_odds_belief("ci_full", evidence, w, [2] + [0.4] * 4) - 0.1)
     values = {
         "w_self": 0.9,
@@ -106,10 +85,7 @@ def test_five_sources_with_confidence_match_the_papers_equation():
         "bias": -0.1,
     }
     np.testing.assert_allclose(
-        predicted(
-            cp.Study(frame, layout="marble_votes"), "ci_full", values, alpha_floor=0, bias=True
-        ),
-        expected,
+        predicted(cp.Study(frame, layout="marble_votes"), "ci_full", values, alpha_floor=0, bias=True), expected
     )
 
 
@@ -122,12 +98,8 @@ def test_counting_agents_refuse_what_they_cannot_count(trials):
 
 
 def test_p_weighs_the_own_source_whatever_the_order(trials):
-    study = cp.Study(
-        trials, sources={"social": cp.Counts("k_social", 8), "self": cp.Counts("k_self", 8)}
-    )
-    np.testing.assert_allclose(
-        predicted(study, "pba", {"p": 0.8}), expit(oracle.belief("pba", trials, {"p": 0.8}))
-    )
+    study = cp.Study(trials, sources={"social": cp.Counts("k_social", 8), "self": cp.Counts("k_self", 8)})
+    np.testing.assert_allclose(predicted(study, "pba", {"p": 0.8}), expit(oracle.belief("pba", trials, {"p": 0.8})))
 
 
 def test_a_tied_parameter_follows_its_leader(trials):
@@ -157,22 +129,13 @@ def test_another_packages_agent_gets_every_level_and_check(trials, fitted, level
     with pytest.raises(cp.InputError, match="agent="):
         cp.load(tmp_path / "fit.nc")
     with pytest.raises(cp.InputError, match="does not give the likelihood"):
-        cp.load(
-            tmp_path / "fit.nc",
-            agent=replace(LINEAR, belief=lambda sources, shared: shared.intercept),
-        )
+        cp.load(tmp_path / "fit.nc", agent=replace(LINEAR, belief=lambda sources, shared: shared.intercept))
 
 
 def test_mistakes_in_an_agent_are_explained(trials):
     with pytest.raises(cp.InputError, match="treats red and green differently"):
         cp.fit(trials, replace(LINEAR, is_symmetric=True))
     with pytest.raises(cp.InputError, match="A source has log_odds"):
-        cp.fit(
-            trials, Agent("typo", lambda sources, _: sources[0].logodds, [Parameter("a")]), **QUIET
-        )
+        cp.fit(trials, Agent("typo", lambda sources, _: sources[0].logodds, [Parameter("a")]), **QUIET)
     with pytest.raises(cp.InputError, match="never uses 'a'"):
-        cp.fit(
-            trials,
-            Agent("unused", lambda sources, _: sources[0].log_odds, [Parameter("a")]),
-            **QUIET,
-        )
+        cp.fit(trials, Agent("unused", lambda sources, _: sources[0].log_odds, [Parameter("a")]), **QUIET)

@@ -13,21 +13,17 @@ def test_each_trial_is_observed_in_row_order(trials):
     shuffled = trials.sample(frac=1, random_state=0)
     with build_model(shuffled, "ci_full", "hierarchical") as model:
         prior = pm.sample_prior_predictive(3, random_seed=1)
-        found = pm.compute_log_likelihood(
-            prior.assign(posterior=prior.prior), progressbar=False
-        ).log_likelihood["choice"]
+        found = pm.compute_log_likelihood(prior.assign(posterior=prior.prior), progressbar=False).log_likelihood[
+            "choice"
+        ]
     assert found.dims == ("chain", "draw", "trial")
     assert prior.prior["w_self"].dims[2:] == ("group",)
     assert prior.prior["w_self_sd"].dims[2:] == ()
     values = {
-        name: prior.prior[f"{name}_participant"]
-        .sel(participant=shuffled.participant.to_numpy())
-        .values[0]
+        name: prior.prior[f"{name}_participant"].sel(participant=shuffled.participant.to_numpy()).values[0]
         for name in VALUES
     }
-    np.testing.assert_allclose(
-        found[0], oracle.log_likelihood("ci_full", shuffled, values), rtol=1e-6
-    )
+    np.testing.assert_allclose(found[0], oracle.log_likelihood("ci_full", shuffled, values), rtol=1e-6)
     assert "w_self_participant" in pm.model_to_graphviz(model).source
 
 
@@ -44,32 +40,20 @@ def test_collapsing_changes_the_density_by_a_constant(options):
     models = [build_model(people, collapse=collapse, **options) for collapse in (False, True)]
     by_trial, by_cell = (model.compile_logp(mode="FAST_COMPILE") for model in models)
     points = [
-        {name: rng.normal(size=value.shape) for name, value in models[0].initial_point().items()}
-        for _ in range(3)
+        {name: rng.normal(size=value.shape) for name, value in models[0].initial_point().items()} for _ in range(3)
     ]
     assert np.ptp([by_trial(point) - by_cell(point) for point in points]) < 1e-8
 
 
 def assert_same_posterior(fit, other):
     ours, theirs = fit.summary(), other.summary()
-    error = np.hypot(
-        ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"])
-    )
+    error = np.hypot(ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"]))
     assert ((ours["mean"] - theirs["mean"]).abs() < 4.5 * error).all()
 
 
 @pytest.mark.parametrize("sampler", ["pymc", "numpyro"])
 def test_other_samplers_give_the_same_hierarchical_posterior(trials, fitted, sampler):
-    fit = cp.fit(
-        trials,
-        "weighted_bayes",
-        sampler=sampler,
-        chains=2,
-        cores=1,
-        draws=2000,
-        target_accept=0.95,
-        **QUIET,
-    )
+    fit = cp.fit(trials, "weighted_bayes", sampler=sampler, chains=2, cores=1, draws=2000, target_accept=0.95, **QUIET)
     assert_same_posterior(fit, fitted("weighted_bayes"))
 
 
@@ -86,36 +70,23 @@ def test_a_caller_adds_variables_samples_with_nutpie_and_predicts(trials, fitted
     with build_model(trials, "ci_loops", "group") as model:
         pm.Deterministic("gap", model["w_social"][1] - model["w_social"][0])
         idata = pm.sample(nuts_sampler="nutpie", random_seed=1, progressbar=False, chains=2)
-        replicated = pm.sample_posterior_predictive(
-            idata, random_seed=1, progressbar=False
-        ).posterior_predictive["choice"]
+        replicated = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False).posterior_predictive[
+            "choice"
+        ]
     fit = fitted("ci_loops", "group")
-    assert idata.posterior["gap"].mean() == pytest.approx(
-        np.diff(draws_of(fit, "w_social")).mean(), abs=0.006
-    )
-    np.testing.assert_allclose(
-        replicated.mean(["chain", "draw"]), fit.predict()["p_red"], atol=0.06
-    )
+    assert idata.posterior["gap"].mean() == pytest.approx(np.diff(draws_of(fit, "w_social")).mean(), abs=0.006)
+    np.testing.assert_allclose(replicated.mean(["chain", "draw"]), fit.predict()["p_red"], atol=0.06)
 
 
-@pytest.mark.parametrize(
-    ("response", "column"), [("rating", "rating"), ("diffusion", "response_time")]
-)
+@pytest.mark.parametrize(("response", "column"), [("rating", "rating"), ("diffusion", "response_time")])
 def test_other_responses_have_the_kernels_likelihood_and_can_be_drawn(response, column):
     rows = small_study(1)
-    extra = {
-        "rating": {"sigma": 1},
-        "diffusion": {"drift_scale": 1, "boundary": 1.5, "non_decision_time": 0.3},
-    }[response]
-    study = cp.Study(
-        cp.simulate(rows, response=response, parameters=VALUES | extra, seed=1), **{column: column}
-    )
+    extra = {"rating": {"sigma": 1}, "diffusion": {"drift_scale": 1, "boundary": 1.5, "non_decision_time": 0.3}}[
+        response
+    ]
+    study = cp.Study(cp.simulate(rows, response=response, parameters=VALUES | extra, seed=1), **{column: column})
     with build_model(study, level="pooled", fixed=VALUES) as model:
-        assert pm.sample_prior_predictive(2, random_seed=1).prior_predictive[response].shape == (
-            1,
-            2,
-            len(rows),
-        )
+        assert pm.sample_prior_predictive(2, random_seed=1).prior_predictive[response].shape == (1, 2, len(rows))
     assert np.isfinite(model.compile_dlogp(mode="FAST_COMPILE")(model.initial_point())).all()
     point = {f"{name}_link": np.log([value]) for name, value in extra.items()}
     (found,) = model.compile_logp(model.observed_RVs, sum=False, mode="FAST_COMPILE")(point)

@@ -42,9 +42,7 @@ def defined_values(posterior, positions):
         for key in (name, f"{name}_participant")
         if key in reported
     }
-    return values | {
-        key: each for key, each in reported.items() if key == "correlation" or key.endswith("_sd")
-    }
+    return values | {key: each for key, each in reported.items() if key == "correlation" or key.endswith("_sd")}
 
 
 def log_posterior(agent, trials, values, names):
@@ -53,17 +51,11 @@ def log_posterior(agent, trials, values, names):
     total, by_trial = 0, {}
     for name in names:
         own, typical = values.get(f"{name}_participant"), values.get(name)
-        total += stats.norm.logpdf(
-            own if typical is None else typical, *oracle.weak_prior(name)
-        ).sum()
-        by_trial[name] = oracle.natural(
-            name, own[person] if own is not None else typical[group % len(typical)]
-        )
+        total += stats.norm.logpdf(own if typical is None else typical, *oracle.weak_prior(name)).sum()
+        by_trial[name] = oracle.natural(name, own[person] if own is not None else typical[group % len(typical)])
     if f"{names[0]}_sd" in values:
         correlation = np.eye(len(names))
-        for (i, j), r in zip(
-            combinations(range(len(names)), 2), values.get("correlation", []), strict=False
-        ):
+        for (i, j), r in zip(combinations(range(len(names)), 2), values.get("correlation", []), strict=False):
             correlation[i, j] = correlation[j, i] = r
         total += np.linalg.slogdet(correlation)[1] + sum(
             stats.halfnorm.logpdf(values[f"{name}_sd"]).sum() for name in names
@@ -82,16 +74,12 @@ def check_against_oracle(trials, agent, level, **options):
     for _ in range(3):
         position = rng.normal(0, 0.5, kernel.size)
         steps = 1e-5 * np.eye(kernel.size)
-        values = defined_values(
-            posterior, position[:, None] + np.c_[np.zeros(kernel.size), steps, -steps]
-        )
+        values = defined_values(posterior, position[:, None] + np.c_[np.zeros(kernel.size), steps, -steps])
         ahead, behind = np.split(np.concatenate(list(values.values()))[:, 1:], 2, axis=1)
         jacobian = np.linalg.slogdet((ahead - behind) / 2e-5)[1]
         density, gradient = kernel(position)
         offsets.append(
-            density
-            - log_posterior(agent, trials, {key: each[:, 0] for key, each in values.items()}, names)
-            - jacobian
+            density - log_posterior(agent, trials, {key: each[:, 0] for key, each in values.items()}, names) - jacobian
         )
         np.testing.assert_allclose(
             gradient,
@@ -134,20 +122,14 @@ def test_evidence_that_is_all_distinct():
 
 
 def test_trials_collapse_and_each_source_is_transformed_once_for_each_value(trials):
-    lengths = {
-        key.axis: len(values)
-        for key, values in posterior_of(trials, "ci_loops", "hierarchical").arrays.items()
-    }
+    lengths = {key.axis: len(values) for key, values in posterior_of(trials, "ci_loops", "hierarchical").arrays.items()}
     assert (lengths["cell"], lengths["source0"], lengths["source1"]) == (10 * 18, 10 * 4, 10 * 5)
 
 
 @pytest.mark.parametrize("priors", ["weak", "textbook"])
 @pytest.mark.parametrize("agent", ["pba", "wba", "ci_loops", "ci_full"])
 def test_link_scale_gradients_are_always_finite(trials, agent, priors):
-    kernel, rng = (
-        posterior_of(trials, agent, "pooled", priors=priors).kernel(),
-        np.random.default_rng(0),
-    )
+    kernel, rng = (posterior_of(trials, agent, "pooled", priors=priors).kernel(), np.random.default_rng(0))
     for position in rng.choice([-1e4, -800, -40, 0, 7, 40, 800, 1e4], (300, kernel.size)):
         density, gradient = kernel(position)
         assert np.isfinite(density)

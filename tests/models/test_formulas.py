@@ -20,9 +20,7 @@ def people():
 
 
 def test_each_level_equals_its_formula(trials, fitted, level):
-    by_formula = cp.fit(
-        trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **QUIET
-    )
+    by_formula = cp.fit(trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **QUIET)
     pd.testing.assert_frame_equal(by_formula.summary(), fitted("ci_loops", level).summary())
 
 
@@ -35,9 +33,9 @@ def test_slopes_and_interactions_are_in_the_covariates_own_units(people):
         "alpha_self:log(trial)": 0.2,
     }
     truth = VALUES | slopes | {"alpha_self": {"control": 2, "patient": 4}}
-    alpha = cp.simulate(
-        people, level="pooled", formulas=formula, parameters=truth, with_truth=True, seed=1
-    )["true_alpha_self"]
+    alpha = cp.simulate(people, level="pooled", formulas=formula, parameters=truth, with_truth=True, seed=1)[
+        "true_alpha_self"
+    ]
     patient, centred = people.group == "patient", people.symptoms - people.symptoms.mean()
     expected = (
         np.log(np.where(patient, 3, 1))
@@ -51,21 +49,13 @@ def test_slopes_and_interactions_are_in_the_covariates_own_units(people):
 def test_a_slopes_posterior_matches_quadrature(people):
     rows, formula = people[::3], {"p": "1 + symptoms"}
     x = (rows.symptoms - rows.symptoms.mean()).to_numpy()
-    level, slope = (
-        each.ravel()[:, None]
-        for each in np.meshgrid(np.linspace(-4, 4, 121), np.linspace(-0.5, 0.5, 121))
-    )
+    level, slope = (each.ravel()[:, None] for each in np.meshgrid(np.linspace(-4, 4, 121), np.linspace(-0.5, 0.5, 121)))
     likelihood = oracle.log_likelihood("pba", rows, {"p": expit(level + slope * x)}).sum(axis=1)
-    for priors, sd in (
-        ("weak", 1 / x.std()),
-        ({"p:symptoms": Prior("Normal", mu=0, sigma=0.02)}, 0.02),
-    ):
+    for priors, sd in (("weak", 1 / x.std()), ({"p:symptoms": Prior("Normal", mu=0, sigma=0.02)}, 0.02)):
         weights = np.exp(likelihood - (level[:, 0] / 1.5) ** 2 / 2 - (slope[:, 0] / sd) ** 2 / 2)
         mean = np.average(slope[:, 0], weights=weights)
         spread = np.sqrt(np.average((slope[:, 0] - mean) ** 2, weights=weights))
-        draws = draws_of(
-            cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **QUIET), "p_slope"
-        )
+        draws = draws_of(cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **QUIET), "p_slope")
         assert draws.mean() == pytest.approx(mean, abs=0.1 * spread)
         assert draws.std() == pytest.approx(spread, rel=0.08)
 
@@ -82,9 +72,7 @@ def test_a_covariates_units_do_not_matter(people):
         for scale, shift in ((1, 0), (1024, -5e4))
     ]
     first, second = (each.summary() for each in fits)
-    np.testing.assert_allclose(
-        second["mean"] * [1, 1024], first["mean"], atol=0.1 * first["sd"].max()
-    )
+    np.testing.assert_allclose(second["mean"] * [1, 1024], first["mean"], atol=0.1 * first["sd"].max())
 
 
 def test_effects_that_share_a_factor_share_their_correlations(people):
@@ -107,9 +95,7 @@ def test_effects_that_share_a_factor_share_their_correlations(people):
 
 
 def test_varying_slopes_have_the_stated_spread_and_correlation():
-    many = with_covariates(
-        cp.design({"self": [2], "social": [6]}, repetitions=2, participants=4000).frame
-    )
+    many = with_covariates(cp.design({"self": [2], "social": [6]}, repetitions=2, participants=4000).frame)
     truth = {
         "p": 0.5,
         "p_sd": 1.2,
@@ -126,16 +112,9 @@ def test_varying_slopes_have_the_stated_spread_and_correlation():
         seed=1,
     )
     calm, stress = (
-        oracle.link("p", simulated.pivot(index="participant", columns="condition", values="true_p"))
-        .to_numpy()
-        .T
+        oracle.link("p", simulated.pivot(index="participant", columns="condition", values="true_p")).to_numpy().T
     )
-    found = [
-        calm.std(),
-        (stress - calm).mean(),
-        (stress - calm).std(),
-        np.corrcoef(calm, stress - calm)[0, 1],
-    ]
+    found = [calm.std(), (stress - calm).mean(), (stress - calm).std(), np.corrcoef(calm, stress - calm)[0, 1]]
     np.testing.assert_allclose(found, [1.2, 0.3, 0.5, -0.6], atol=0.05)
 
 
@@ -148,24 +127,13 @@ def test_a_formula_model_goes_through_everything(people, tmp_path):
     loaded = cp.load(fit.save(tmp_path / "fit.nc"))
     new = people.head(3).drop(columns=["participant", "pair", "choice"])
     for kind in ("typical", "new"):
-        pd.testing.assert_frame_equal(
-            loaded.predict(new, participants=kind), fit.predict(new, participants=kind)
-        )
+        pd.testing.assert_frame_equal(loaded.predict(new, participants=kind), fit.predict(new, participants=kind))
     np.testing.assert_allclose(fit.predict(people.tail(5)), fit.predict().tail(5))
     assert not cp.loo(loaded).warning
-    effects = (
-        cp.analysis.effects(loaded).table.set_index(["scale", "parameter", "group"]).sort_index()
-    )
-    typical, slope = (
-        oracle.link("w_self", draws_of(fit, "w_self")[:, 1]),
-        draws_of(fit, "w_self_slope")[:, 0],
-    )
-    change = oracle.natural(
-        "w_self", typical + slope * people.symptoms.std(ddof=0)
-    ) - oracle.natural("w_self", typical)
-    assert effects.loc[("natural", "w_self", "patient"), "median"] == pytest.approx(
-        np.median(change)
-    )
+    effects = cp.analysis.effects(loaded).table.set_index(["scale", "parameter", "group"]).sort_index()
+    typical, slope = (oracle.link("w_self", draws_of(fit, "w_self")[:, 1]), draws_of(fit, "w_self_slope")[:, 0])
+    change = oracle.natural("w_self", typical + slope * people.symptoms.std(ddof=0)) - oracle.natural("w_self", typical)
+    assert effects.loc[("natural", "w_self", "patient"), "median"] == pytest.approx(np.median(change))
     assert "Effects under" in cp.report(loaded, tmp_path / "report.html").read_text()
 
 

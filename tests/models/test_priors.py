@@ -23,13 +23,8 @@ def test_posterior_and_prior_draws_match_quadrature(trials, case):
     likelihood = np.exp(oracle.log_likelihood("pba", trials, {"p": grid[:, None]}).sum(axis=1))
     fit = cp.fit(trials, "pba", "pooled", priors=priors, draws=5000, **QUIET)
     prior = fit.model.report(fit.model.draw_prior(np.random.default_rng(0), 20_000))["p"][0]
-    for draws, weights in (
-        (draws_of(fit, "p"), density(grid) * likelihood),
-        (prior, density(grid)),
-    ):
-        cdf = np.interp(
-            np.quantile(draws, [0.1, 0.5, 0.9]), grid, np.cumsum(weights) / weights.sum()
-        )
+    for draws, weights in ((draws_of(fit, "p"), density(grid) * likelihood), (prior, density(grid))):
+        cdf = np.interp(np.quantile(draws, [0.1, 0.5, 0.9]), grid, np.cumsum(weights) / weights.sum())
         np.testing.assert_allclose(cdf, [0.1, 0.5, 0.9], atol=0.025)
     x = np.linspace(-30, 30, 60_001)
     on_link = fit.model.structure.blocks[0].prior.log_density(x, on_link_scale=True)
@@ -37,13 +32,8 @@ def test_posterior_and_prior_draws_match_quadrature(trials, case):
 
 
 def test_the_textbook_set_and_one_replacement(trials):
-    model = model_of(
-        trials, priors={"set": "textbook", "alpha_social": Prior("Uniform", lower=2, upper=3)}
-    )
-    draws = {
-        name: each[0]
-        for name, each in model.report(model.draw_prior(np.random.default_rng(0), 4000)).items()
-    }
+    model = model_of(trials, priors={"set": "textbook", "alpha_social": Prior("Uniform", lower=2, upper=3)})
+    draws = {name: each[0] for name, each in model.report(model.draw_prior(np.random.default_rng(0), 4000)).items()}
     expected = {
         "w_self": stats.truncnorm(-1, 1, 0.75, 0.25),
         "alpha_self": stats.halfnorm(1),
@@ -55,11 +45,7 @@ def test_the_textbook_set_and_one_replacement(trials):
 
 @pytest.mark.parametrize("eta", [None, 1, 5])
 def test_correlations_have_the_lkj_marginal(trials, eta):
-    model = model_of(
-        trials,
-        level="hierarchical",
-        priors={"correlation": Prior("LKJ", eta=eta)} if eta else "weak",
-    )
+    model = model_of(trials, level="hierarchical", priors={"correlation": Prior("LKJ", eta=eta)} if eta else "weak")
     shape = (eta or 2) + 1
     for draws in model.report(model.draw_prior(np.random.default_rng(0), 4000))["correlation"]:
         assert stats.kstest((draws + 1) / 2, stats.beta(shape, shape).cdf).pvalue > 0.0005

@@ -24,11 +24,7 @@ def exact(evidence, w):
         top, bottom = w * e + 1 - w, (1 - w) * e + w
         return [
             float(each)
-            for each in (
-                mpmath.log(top / bottom),
-                w * e / top - (1 - w) * e / bottom,
-                (e - 1) / top + (e - 1) / bottom,
-            )
+            for each in (mpmath.log(top / bottom), w * e / top - (1 - w) * e / bottom, (e - 1) / top + (e - 1) / bottom)
         ]
 
 
@@ -45,15 +41,11 @@ def evaluate(request):
 
 
 def test_value_and_gradients_match_mpmath_over_the_whole_range(evaluate):
-    evidence, w = np.array(
-        list(itertools.product([*SIZES, *(-size for size in SIZES)], WEIGHTS))
-    ).T.copy()
+    evidence, w = np.array(list(itertools.product([*SIZES, *(-size for size in SIZES)], WEIGHTS))).T.copy()
     expected = np.array(list(map(exact, evidence, w))).T
     for found, wanted in zip(evaluate(evidence, w), expected, strict=True):
         fits_a_float = np.isfinite(wanted)
-        np.testing.assert_allclose(
-            found[fits_a_float], wanted[fits_a_float], rtol=1e-12, atol=1e-290
-        )
+        np.testing.assert_allclose(found[fits_a_float], wanted[fits_a_float], rtol=1e-12, atol=1e-290)
     assert np.isfinite(expected[:2]).all()
 
 

@@ -20,23 +20,13 @@ def test_power_agrees_with_a_plain_loop():
         TWO_GROUPS, "p", model="pba", parameters=truth, replicates=replicates, **IN_PROCESS
     ).table.iloc[0]
     fits = (
-        cp.fit(
-            cp.simulate(TWO_GROUPS, "pba", parameters=truth, seed=i),
-            "pba",
-            "group",
-            seed=i,
-            progressbar=False,
-        )
+        cp.fit(cp.simulate(TWO_GROUPS, "pba", parameters=truth, seed=i), "pba", "group", seed=i, progressbar=False)
         for i in range(replicates)
     )
     loop = pd.concat(map(cp.contrasts, fits))
     detected = loop[(loop.lower > 0) | (loop.upper < 0)]
-    assert found["power"] == pytest.approx(
-        len(detected) / replicates, abs=3 * np.sqrt(2) * found["power_se"]
-    )
-    assert found["width"] == pytest.approx(
-        (loop.upper - loop.lower).mean(), abs=3 * np.sqrt(2) * found["width_se"]
-    )
+    assert found["power"] == pytest.approx(len(detected) / replicates, abs=3 * np.sqrt(2) * found["power_se"])
+    assert found["width"] == pytest.approx((loop.upper - loop.lower).mean(), abs=3 * np.sqrt(2) * found["width_se"])
     assert found["exaggeration"] == pytest.approx(
         detected["median"].abs().median() / 0.3, abs=3 * np.sqrt(2) * found["exaggeration_se"]
     )
@@ -54,44 +44,27 @@ def test_the_smallest_design_and_the_rise_of_power():
         **IN_PROCESS,
     )
     assert result.table["width"].is_monotonic_decreasing
-    assert (
-        result.smallest[["participants", "trials"]].tolist() == [10, 210]
-        or result.table["power"].iloc[2] >= 0.8
-    )
+    assert result.smallest[["participants", "trials"]].tolist() == [10, 210] or result.table["power"].iloc[2] >= 0.8
     assert result.table["power"].iloc[0] < 0.5 < result.table["power"].iloc[-1]
 
 
 def test_power_for_a_slope_from_a_pilot_keeps_the_slopes_units(trials):
     formula = {"p": "1 + symptoms"}
     pilot = cp.fit(
-        cp.simulate(
-            with_covariates(trials),
-            "pba",
-            formulas=formula,
-            parameters={"p": 0.5, "p:symptoms": 0.2},
-            seed=1,
-        ),
+        cp.simulate(with_covariates(trials), "pba", formulas=formula, parameters={"p": 0.5, "p:symptoms": 0.2}, seed=1),
         "pba",
         "pooled",
         formulas=formula,
         **QUIET,
     )
-    truths = planning.power(
-        pilot, "p:symptoms", participants=2, replicates=4, **IN_PROCESS
-    ).estimates["true"]
-    assert all(
-        np.isclose(pilot.idata.posterior["p_slope"], each, rtol=1e-9).any() for each in truths
-    )
+    truths = planning.power(pilot, "p:symptoms", participants=2, replicates=4, **IN_PROCESS).estimates["true"]
+    assert all(np.isclose(pilot.idata.posterior["p_slope"], each, rtol=1e-9).any() for each in truths)
 
 
 def test_only_the_group_level_claims_too_much():
     truth = {"p": {"a": 0.1, "b": 0.9}, "p_sd": 2}
     result = planning.false_positives(
-        cp.design(participants={"a": 8, "b": 8}),
-        "pba",
-        parameters=truth,
-        replicates=50,
-        **IN_PROCESS,
+        cp.design(participants={"a": 8, "b": 8}), "pba", parameters=truth, replicates=50, **IN_PROCESS
     )
     rates = result.table[result.table["parameter"] == "all"].set_index("level")
     too_often = rates["rate"] - 2 * rates["rate_se"] > 0.1
@@ -113,28 +86,14 @@ def test_model_recovery_tells_distinct_agents_apart():
 
 
 def test_model_recovery_at_every_level(level):
-    result = planning.model_recovery(
-        None, ["simple_bayes", "pba"], level, replicates=3, **IN_PROCESS
-    )
-    assert (
-        result.table.query("simulated == 'simple_bayes' and chosen == 'simple_bayes'")[
-            "count"
-        ].item()
-        == 3
-    )
+    result = planning.model_recovery(None, ["simple_bayes", "pba"], level, replicates=3, **IN_PROCESS)
+    assert result.table.query("simulated == 'simple_bayes' and chosen == 'simple_bayes'")["count"].item() == 3
 
 
 def test_reliability_matches_what_the_posterior_variance_implies():
     design, rng = cp.design(participants=40), np.random.default_rng(0)
     result = planning.reliability(
-        design,
-        "pba",
-        "individual",
-        parameters="prior",
-        trials=[35, 420],
-        target=0.5,
-        replicates=10,
-        **IN_PROCESS,
+        design, "pba", "individual", parameters="prior", trials=[35, 420], target=0.7, replicates=10, **IN_PROCESS
     )
     cells = design.frame[:35].assign(choice=1)
     grid, prior, red = oracle.pba_on_grid(cells)
@@ -142,12 +101,9 @@ def test_reliability_matches_what_the_posterior_variance_implies():
     for row in result.table.itertuples():
         reds = rng.binomial(row.trials // 35, red[rng.choice(len(x), 3000, p=prior)])
         posterior = special.softmax(
-            reds @ np.log(red).T + (row.trials // 35 - reds) @ np.log1p(-red).T + np.log(prior),
-            axis=1,
+            reds @ np.log(red).T + (row.trials // 35 - reds) @ np.log1p(-red).T + np.log(prior), axis=1
         )
-        assert row.reliability == pytest.approx(
-            np.var(posterior @ x) / 1.5**2, abs=3 * row.reliability_se + 0.02
-        )
+        assert row.reliability == pytest.approx(np.var(posterior @ x) / 1.5**2, abs=3 * row.reliability_se + 0.02)
     assert 35 < result.trials_needed["p"] < 420
 
 
@@ -158,16 +114,12 @@ def test_information_is_the_fisher_information():
     def p_red(name, step):
         return special.expit(
             oracle.belief(
-                "ci_loops",
-                design.frame,
-                VALUES | {name: oracle.natural(name, oracle.link(name, VALUES[name]) + step)},
+                "ci_loops", design.frame, VALUES | {name: oracle.natural(name, oracle.link(name, VALUES[name]) + step)}
             )
         )
 
     p = p_red("w_self", 0)
-    scores = np.array(
-        [(p_red(name, 1e-5) - p_red(name, -1e-5)) / 2e-5 for name in VALUES]
-    ) / np.sqrt(p * (1 - p))
+    scores = np.array([(p_red(name, 1e-5) - p_red(name, -1e-5)) / 2e-5 for name in VALUES]) / np.sqrt(p * (1 - p))
     np.testing.assert_allclose(table["information"], (scores**2).ravel(), atol=1e-8)
     np.testing.assert_allclose(
         table.groupby("parameter", sort=False)["adjusted"].sum(),
@@ -209,9 +161,7 @@ def test_model_frequencies_match_a_sum_over_every_assignment():
     x = np.linspace(0, 40, 4001)[:, None, None]
     below = stats.gamma.cdf(x[1:], counts)
     exceedance = (
-        weights
-        @ (stats.gamma.pdf(x[1:], counts) * below.prod(axis=2, keepdims=True) / below).sum(axis=0)
-        * 0.01
+        weights @ (stats.gamma.pdf(x[1:], counts) * below.prod(axis=2, keepdims=True) / below).sum(axis=0) * 0.01
     )
     np.testing.assert_allclose(table["frequency"], weights @ counts / 9, atol=0.005)
     np.testing.assert_allclose(probability, np.einsum("a,apm->pm", weights, chosen), atol=0.005)
@@ -222,21 +172,14 @@ def test_model_frequencies_match_a_sum_over_every_assignment():
 def test_model_selection_recovers_a_known_mixture():
     design = cp.design(participants={"a": 12, "b": 12}, repetitions=8).frame
     uses_pba = design.participant.isin([*range(1, 11), 13, 14])
-    by_pba, by_bayes = (
-        cp.simulate(design, "pba", "individual", seed=1),
-        cp.simulate(design, "simple_bayes", seed=2),
-    )
+    by_pba, by_bayes = (cp.simulate(design, "pba", "individual", seed=1), cp.simulate(design, "simple_bayes", seed=2))
     trials = design.assign(choice=np.where(uses_pba, by_pba.choice, by_bayes.choice))
     result = planning.model_selection(trials, ["pba", "simple_bayes"], **IN_PROCESS)
     np.testing.assert_allclose(result.table["frequency"], np.array([11, 3, 3, 11]) / 14, atol=0.03)
     own = result.participants.query("model == 'pba'")
-    assert (own["probability"] > 0.5).tolist() == uses_pba.groupby(
-        design.participant
-    ).first().tolist()
+    assert (own["probability"] > 0.5).tolist() == uses_pba.groupby(design.participant).first().tolist()
     _, prior, likelihood = oracle.pba_on_grid(trials)
-    exact = special.logsumexp(
-        np.log(likelihood).reshape(len(prior), 24, -1).sum(axis=2), axis=0, b=prior[:, None]
-    )
+    exact = special.logsumexp(np.log(likelihood).reshape(len(prior), 24, -1).sum(axis=2), axis=0, b=prior[:, None])
     np.testing.assert_allclose(own["log_evidence"], exact, atol=0.03)
 
 

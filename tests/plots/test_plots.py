@@ -22,14 +22,10 @@ GROUPS = [*HOSTILE, r"$\nonsense$"]
 def fit():
     trials = with_covariates(small_study(6, repetitions=1))
     trials = trials.assign(
-        group=np.array(GROUPS)[trials.participant % 4],
-        participant="$p_" + trials.participant.astype(str) + "$",
+        group=np.array(GROUPS)[trials.participant % 4], participant="$p_" + trials.participant.astype(str) + "$"
     )
     return cp.fit(
-        trials,
-        "weighted_bayes",
-        formulas={"w_self": "0 + group + symptoms + condition + (1 | participant)"},
-        **QUIET,
+        trials, "weighted_bayes", formulas={"w_self": "0 + group + symptoms + condition + (1 | participant)"}, **QUIET
     )
 
 
@@ -55,9 +51,7 @@ PLOTS = {
     "false_positives": lambda fit: [planning.false_positives(fit, levels=["group"], **FEW)],
     "reliability": lambda fit: [planning.reliability(fit, trials=[35, 70], **FEW)],
     "information": lambda fit: [planning.information(fit, draws=20, seed=1)],
-    "model_selection": lambda fit: [
-        planning.model_selection(fit.study, ["sba", "pba"], **IN_PROCESS)
-    ],
+    "model_selection": lambda fit: [planning.model_selection(fit.study, ["sba", "pba"], **IN_PROCESS)],
 }
 
 
@@ -88,18 +82,8 @@ def test_the_psychometric_points_are_the_observed_rates(trials, fitted, level):
 def test_labels_are_readable():
     assert [
         readable(each)
-        for each in (
-            "alpha_self[1]",
-            "w_social_sd",
-            "correlation[w_self ~ alpha_self]",
-            "non_decision_time",
-        )
-    ] == [
-        "α_self, group 1",
-        "SD of w_social",
-        "r(w_self, α_self)",
-        "non decision time",
-    ]
+        for each in ("alpha_self[1]", "w_social_sd", "correlation[w_self ~ alpha_self]", "non_decision_time")
+    ] == ["α_self, group 1", "SD of w_social", "r(w_self, α_self)", "non decision time"]
 
 
 def test_the_wrong_result_is_refused(fitted):

@@ -15,27 +15,20 @@ from tests.support import HOSTILE, QUIET
 
 def test_the_page_has_every_part_and_reports_what_was_run(fitted, tmp_path):
     page = html.unescape(
-        cp.report(
-            [fitted(), fitted("sba"), fitted("ci_loops", "group")], tmp_path / "report.html"
-        ).read_text()
+        cp.report([fitted(), fitted("sba"), fitted("ci_loops", "group")], tmp_path / "report.html").read_text()
     )
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == [
         "Findings", "Data", "Convergence", "Model comparison", "Estimates", "Contrasts across levels", "Predictive checks", "Prior sensitivity", "Methods",
     ]  # fmt: skip
     methods = page.partition('id="methods"')[2]
     assert str(fitted().run) in methods
-    assert (
-        "circular inference without interference (hierarchical, group, pooled); simple Bayesian agent"
-        in methods
-    )
+    assert "circular inference without interference (hierarchical, group, pooled); simple Bayesian agent" in methods
     assert "calibration" not in methods
     assert "Not converged" not in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
-@pytest.mark.parametrize(
-    ("agent", "level"), [("sba", "pooled"), ("wba", "pooled"), ("pba", "individual")]
-)
+@pytest.mark.parametrize(("agent", "level"), [("sba", "pooled"), ("wba", "pooled"), ("pba", "individual")])
 def test_one_simple_fit(fitted, agent, level, tmp_path):
     page = cp.report(fitted(agent, level), tmp_path / "report.html").read_text()
     assert f"{agent} ({level})" in page
@@ -43,21 +36,11 @@ def test_one_simple_fit(fitted, agent, level, tmp_path):
 
 
 def test_in_a_browser_an_unconverged_fit_comes_first_and_labels_stay_text(trials, tmp_path):
-    browser = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
+    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if browser is None:
         pytest.skip("Chromium is not installed")
     with pytest.warns(cp.ConvergenceWarning):
-        fit = cp.fit(
-            trials.assign(group=np.array(HOSTILE)[trials.participant % 3]),
-            "pba",
-            "group",
-            draws=20,
-            **QUIET,
-        )
+        fit = cp.fit(trials.assign(group=np.array(HOSTILE)[trials.participant % 3]), "pba", "group", draws=20, **QUIET)
     path = cp.report(fit, tmp_path / "report.html", title=HOSTILE[0])
     flags = [
         "--headless",
@@ -69,16 +52,8 @@ def test_in_a_browser_an_unconverged_fit_comes_first_and_labels_stay_text(trials
         "--disable-sync",
     ]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        browser,
-        *flags,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        path.as_uri(),
-    ]
-    document = subprocess.run(
-        command, capture_output=True, text=True, timeout=120, check=True
-    ).stdout
+    command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", path.as_uri()]
+    document = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<script" not in re.sub(r'alt="[^"]*"', "", document)
     assert all(html.escape(label) in document for label in HOSTILE)
     assert re.search(r'<body>\s*<div class="alert"', document)
@@ -86,11 +61,7 @@ def test_in_a_browser_an_unconverged_fit_comes_first_and_labels_stay_text(trials
 
 def test_spreadsheets_see_text_as_text():
     table = pd.DataFrame(
-        {
-            "=a": ["=1+1", "-0.5", "@x", "fine"],
-            "b": pd.Categorical(["+cmd", "-", "a", "a"]),
-            "c": -1.5,
-        },
+        {"=a": ["=1+1", "-0.5", "@x", "fine"], "b": pd.Categorical(["+cmd", "-", "a", "a"]), "c": -1.5},
         pd.Index(["=i"] * 4, name="who"),
     )
     assert to_csv(table).decode().split() == [

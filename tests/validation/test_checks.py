@@ -17,11 +17,7 @@ from tests.support import IN_PROCESS, QUIET, VALUES, draws_of
 def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, fitted, level):
     fit = fitted("ci_loops", level)
     check = cp.ppc(fit)
-    cells = (
-        trials.assign(p=fit.predict()["p_red"])
-        .groupby(["group", "k_self", "k_social"])[["choice", "p"]]
-        .mean()
-    )
+    cells = trials.assign(p=fit.predict()["p_red"]).groupby(["group", "k_self", "k_social"])[["choice", "p"]].mean()
     np.testing.assert_allclose(check.curves["group"]["observed"], cells["choice"])
     np.testing.assert_allclose(check.curves["group"]["predicted"], cells["p"], atol=0.025)
     assert len(check.curves["participant"]) == 350
@@ -31,9 +27,7 @@ def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, f
 
 def test_the_predictive_check_passes_the_true_model_and_fails_wrong_ones(trials, fitted):
     assert cp.ppc(fitted()).passed
-    assert not cp.ppc(fitted("ci_loops", "pooled")).table.loc[
-        "spread between participants in following self", "passed"
-    ]
+    assert not cp.ppc(fitted("ci_loops", "pooled")).table.loc["spread between participants in following self", "passed"]
     assert not cp.ppc(fitted("sba")).table.loc["psychometric misfit", "passed"]
     biased = cp.simulate(trials, parameters=VALUES | {"bias": 1}, bias=True, seed=1)
     assert "choice rate" in cp.ppc(cp.fit(biased, level="pooled", **QUIET)).verdict
@@ -43,10 +37,7 @@ def test_the_prior_predictive_check(trials, level):
     check = validation.prior_ppc(trials, "pba", level, seed=1, draws=2000)
     _, prior, likelihood = oracle.pba_on_grid(trials[:35].assign(choice=1))
     np.testing.assert_allclose(check.curves[None]["predicted"], prior @ likelihood, atol=0.025)
-    assert (
-        "no responses"
-        in validation.prior_ppc(cp.design(participants=3), "pba", level, seed=1, draws=50).verdict
-    )
+    assert "no responses" in validation.prior_ppc(cp.design(participants=3), "pba", level, seed=1, draws=50).verdict
 
 
 def test_power_scaling_agrees_with_arviz(trials, fitted):
@@ -62,21 +53,13 @@ def test_power_scaling_agrees_with_arviz(trials, fitted):
     )
     found = validation.sensitivity(fit).table
     for part in ("prior", "likelihood"):
-        np.testing.assert_allclose(
-            found[part], az.psense(tree, group=part).dataset.to_array(), rtol=1e-4
-        )
+        np.testing.assert_allclose(found[part], az.psense(tree, group=part).to_array(), rtol=1e-4)
 
 
 def test_sensitivity_names_conflicts_and_uninformed_parameters(trials, fitted, level):
-    assert np.isfinite(
-        validation.sensitivity(fitted("ci_loops", level)).table.drop(columns="diagnosis")
-    ).all(axis=None)
-    neutral = validation.sensitivity(
-        cp.fit(trials.assign(k_social=4), "weighted_bayes", level, **QUIET)
-    ).table
-    assert set(neutral.filter(regex=r"^w_social($|\[|_participant)", axis=0)["diagnosis"]) == {
-        "barely informed"
-    }
+    assert np.isfinite(validation.sensitivity(fitted("ci_loops", level)).table.drop(columns="diagnosis")).all(axis=None)
+    neutral = validation.sensitivity(cp.fit(trials.assign(k_social=4), "weighted_bayes", level, **QUIET)).table
+    assert set(neutral.filter(regex=r"^w_social($|\[|_participant)", axis=0)["diagnosis"]) == {"barely informed"}
     forced = cp.fit(
         trials,
         "weighted_bayes",
@@ -84,25 +67,19 @@ def test_sensitivity_names_conflicts_and_uninformed_parameters(trials, fitted, l
         priors={"w_self": Prior("TruncatedNormal", mu=0.55, sigma=0.02, lower=0.5, upper=1)},
         **QUIET,
     )
-    assert (
-        validation.sensitivity(forced).table.loc["w_self", "diagnosis"]
-        == "conflicts with the prior"
-    )
+    assert validation.sensitivity(forced).table.loc["w_self", "diagnosis"] == "conflicts with the prior"
     assert "no parameters" in validation.sensitivity(fitted("sba")).verdict
 
 
 def test_sbc_passes(level):
     result = cp.sbc(model="ci_loops", level=level, replicates=40, error_rate=0.05 / 4, **IN_PROCESS)
     assert result.passed
-    assert (
-        len(result.table) == {"pooled": 5, "group": 9, "hierarchical": 31, "individual": 13}[level]
-    )
+    assert len(result.table) == {"pooled": 5, "group": 9, "hierarchical": 31, "individual": 13}[level]
     assert result.ecdf["difference"].between(result.ecdf["lower"], result.ecdf["upper"]).all()
 
 
 @pytest.mark.parametrize(
-    "wrong",
-    [{"priors": "textbook"}, {"model": "ci_full"}, {"lapse": True, "fixed": {"lapse": 0.3}}],
+    "wrong", [{"priors": "textbook"}, {"model": "ci_full"}, {"lapse": True, "fixed": {"lapse": 0.3}}]
 )
 def test_sbc_detects_a_wrong_prior_and_a_wrong_likelihood(wrong):
     result = cp.sbc(model="ci_loops", replicates=150, simulate_with=wrong, **IN_PROCESS)
@@ -114,9 +91,7 @@ def test_the_rank_test_holds_its_error_rate():
     ranks = pd.DataFrame(np.random.default_rng(0).integers(100, size=(100, 4000)))
     p_values = calibration.assess_ranks(ranks, 0.05)[0]["p_value"]
     for rate in (0.01, 0.05, 0.5):
-        assert np.mean(p_values <= rate) == pytest.approx(
-            rate, abs=4 * np.sqrt(rate * (1 - rate) / 4000) + 0.05 * rate
-        )
+        assert np.mean(p_values <= rate) == pytest.approx(rate, abs=4 * np.sqrt(rate * (1 - rate) / 4000) + 0.05 * rate)
 
 
 def test_failed_and_unconverged_replicates_are_counted(monkeypatch):
@@ -155,11 +130,7 @@ def test_recovery_from_a_fit(fitted, level):
 def test_recovery_reports_a_trade_off():
     truth = VALUES | {"inverse_temperature": 1}
     result = validation.recovery(
-        cp.design(repetitions=60),
-        parameters=truth,
-        inverse_temperature=True,
-        replicates=20,
-        **IN_PROCESS,
+        cp.design(repetitions=60), parameters=truth, inverse_temperature=True, replicates=20, **IN_PROCESS
     )
     assert result.trade_offs.loc["w_self", "inverse_temperature"] < -0.5
     assert "trade off" in result.verdict

@@ -28,11 +28,7 @@ def test_psis_matches_arviz(seed, draws, spread, relative_ess):
 
 
 def test_loo_matches_arviz_where_that_runs(trials, level):
-    varying = (
-        trials[(trials.k_self != 4) | (trials.k_social != 4)]
-        .sample(300, random_state=0)
-        .drop(columns="trial")
-    )
+    varying = trials[(trials.k_self != 4) | (trials.k_social != 4)].sample(300, random_state=0).drop(columns="trial")
     fit = cp.fit(varying, "ci_loops", level, **QUIET)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
@@ -40,9 +36,7 @@ def test_loo_matches_arviz_where_that_runs(trials, level):
     ours = cp.loo(fit, repair=False)
     assert type(ours) is type(theirs)
     np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i, atol=0.02)
-    np.testing.assert_allclose(
-        [ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p], atol=0.05
-    )
+    np.testing.assert_allclose([ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p], atol=0.05)
 
 
 def exact_loo(trials):
@@ -59,12 +53,21 @@ def test_loo_matches_exact_leave_one_out_in_row_order(trials):
     np.testing.assert_allclose(found.elpd_i[is_constant], exact_loo(rows)[is_constant], rtol=1e-9)
 
 
-@pytest.mark.parametrize("level", ["pooled", "individual"])
-def test_repairs_are_exact(trials, level, monkeypatch):
-    """With an impossible threshold, pooled values are refitted and individual ones integrated."""
-    rows = (
-        trials[trials.participant <= (1 if level == "pooled" else 2)].groupby("participant").head(9)
-    )
+def exact_hierarchical_loo(trials):
+    """One group under pba, by quadrature over its typical value, its spread and each participant."""
+    mu, sd, z = np.linspace(-6, 6, 61)[:, None, None], np.linspace(0.025, 4, 80)[:, None], np.linspace(-5, 5, 61)
+    top = np.exp(-((mu[..., 0] / 1.5) ** 2) / 2 - sd[:, 0] ** 2 / 2)
+    people = [np.exp(oracle.log_likelihood("pba", own, {"p": expit(mu + sd * z)[..., None]})) for _, own in trials.groupby("participant")]
+    weights = [np.exp(-(z**2) / 2) * each.prod(axis=-1) for each in people]
+    posterior = top * np.prod([each.sum(axis=-1) for each in weights], axis=0)
+    inverses = [np.einsum("ms,msz,mszt->t", posterior / w.sum(axis=-1), w, 1 / each) for w, each in zip(weights, people, strict=True)]
+    return -np.log(np.concatenate(inverses) / posterior.sum())
+
+
+@pytest.mark.parametrize(("level", "people"), [("pooled", 1), ("individual", 2), ("hierarchical", 3)])
+def test_repairs_are_exact(trials, level, people, monkeypatch):
+    """When every first estimate is spoilt, pooled values are refitted and the others integrated."""
+    rows = trials[trials.participant <= people].groupby("participant").head(9)
     fit = cp.fit(rows, "pba", level, **QUIET)
 
     def spoilt(log_likelihood, relative_ess=None):
@@ -73,32 +76,9 @@ def test_repairs_are_exact(trials, level, monkeypatch):
 
     monkeypatch.setattr(leave_one_out, "psis_loo", spoilt)
     found = cp.loo(fit)
+    separately = np.concatenate([exact_loo(own) for _, own in rows.groupby("participant")])
     assert not found.warning
-    np.testing.assert_allclose(
-        found.elpd_i,
-        np.concatenate([exact_loo(own) for _, own in rows.groupby("participant")]),
-        atol=0.03,
-    )
-
-
-def test_a_hierarchical_outlier_is_repaired_to_what_a_refit_gives():
-    truth = {
-        "intercept": 0,
-        "beta_self": 4,
-        "beta_social": 4,
-        "intercept_sd": 0.2,
-        "beta_self_sd": 3,
-        "beta_social_sd": 3,
-    }
-    rows = cp.simulate(cp.design(participants=8, repetitions=1), "glm", parameters=truth, seed=1)
-    rows.loc[0, ["k_self", "n_self", "k_social", "choice"]] = [0, 500, 0, 1]
-    fit = cp.fit(rows, "glm", **QUIET)
-    found = cp.loo(fit)
-    assert found.influence_pareto_k[0] > 0.7 >= found.pareto_k.max()
-    refit = cp.fit(rows[1:], "glm", draws=20_000, **QUIET)
-    assert found.elpd_i[0] == pytest.approx(
-        np.log(refit.predict(rows[:1])["p_red"].item()), abs=0.5
-    )
+    np.testing.assert_allclose(found.elpd_i, exact_hierarchical_loo(rows) if level == "hierarchical" else separately, atol=0.03)
 
 
 @pytest.mark.parametrize("agent", ["sba", "simple_bayes"])
@@ -113,15 +93,10 @@ def test_new_people_match_quadrature_when_pooled_or_unpooled(trials):
     _, prior, likelihood = oracle.pba_on_grid(rows)
     people = likelihood.reshape(len(prior), 10, 35).prod(axis=2)
     everyone = prior * people.prod(axis=1)
-    expected = {
-        "pooled": np.log(everyone.sum() / (everyone @ (1 / people))),
-        "individual": np.log(prior @ people),
-    }
+    expected = {"pooled": np.log(everyone.sum() / (everyone @ (1 / people))), "individual": np.log(prior @ people)}
     for level, wanted in expected.items():
         np.testing.assert_allclose(
-            loo_participants(cp.fit(rows, "pba", level, **QUIET), **RUNNING).table["elpd"],
-            wanted,
-            atol=0.12,
+            loo_participants(cp.fit(rows, "pba", level, **QUIET), **RUNNING).table["elpd"], wanted, atol=0.12
         )
 
 
@@ -150,24 +125,17 @@ def test_compare_agrees_with_arviz_and_its_parts_add_up(fitted):
         "counts": fitted("wba", "group"),
         "none": fitted("sba"),
     }
-    ours, theirs = (
-        cp.compare(fits),
-        az.compare({name: cp.loo(fit) for name, fit in fits.items()}, round_to="none"),
-    )
+    ours, theirs = (cp.compare(fits), az.compare({name: cp.loo(fit) for name, fit in fits.items()}, round_to="none"))
     assert list(ours.table.index) == list(theirs.index)
     np.testing.assert_allclose(
-        ours.table[["elpd", "se", "p_loo", "dse", "weight"]],
-        theirs[["elpd", "se", "p", "dse", "weight"]],
-        atol=2e-3,
+        ours.table[["elpd", "se", "p_loo", "dse", "weight"]], theirs[["elpd", "se", "p", "dse", "weight"]], atol=2e-3
     )
     for part in (ours.by_group, ours.by_participant):
         np.testing.assert_allclose(
             part.groupby("model", sort=False)["elpd_diff"].sum(), ours.table["elpd_diff"], atol=1e-9
         )
     np.testing.assert_allclose(
-        ours.by_evidence.groupby("model", sort=False)["elpd_diff"].mean() * 700,
-        ours.table["elpd_diff"],
-        rtol=0.2,
+        ours.by_evidence.groupby("model", sort=False)["elpd_diff"].mean() * 700, ours.table["elpd_diff"], rtol=0.2
     )
     assert ours.verdict.startswith("loops predicts")
     assert cp.compare(fits, leave_out="participant").table.loc["none", "elpd"] == pytest.approx(
@@ -181,10 +149,7 @@ def test_compare_takes_other_encodings_and_refuses_other_trials(trials, fitted):
         sources={"self": cp.Probability("p"), "social": cp.Counts("k_social", 8)},
     )
     assert (
-        cp.compare([cp.fit(as_probability, "simple_bayes"), fitted("simple_bayes")])
-        .table["elpd_diff"]
-        .abs()
-        .max()
+        cp.compare([cp.fit(as_probability, "simple_bayes"), fitted("simple_bayes")]).table["elpd_diff"].abs().max()
         < 1e-6
     )
     flipped = trials.assign(choice=trials.choice.where(trials.index != 9, 1 - trials.choice))

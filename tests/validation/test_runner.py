@@ -28,22 +28,16 @@ def test_results_do_not_depend_on_the_workers(uninterrupted):
 
 def test_a_dask_cluster_gives_the_same(uninterrupted):
     with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
         pd.testing.assert_frame_equal(cp.sbc(**CALL, client=client, **QUIET).ranks, uninterrupted)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_script_leaves_no_process_and_resumes_with_nothing_lost(
-    uninterrupted, tmp_path, how
-):
+def test_a_stopped_script_leaves_no_process_and_resumes_with_nothing_lost(uninterrupted, tmp_path, how):
     folder, script = tmp_path / "checkpoint", tmp_path / "unguarded.py"
-    script.write_text(
-        f"import circpymc as cp\ncp.sbc(**{CALL}, seed=1, cores=2, checkpoint={str(folder)!r})\n"
-    )
+    script.write_text(f"import circpymc as cp\ncp.sbc(**{CALL}, seed=1, cores=2, checkpoint={str(folder)!r})\n")
     with subprocess.Popen([sys.executable, script], stderr=subprocess.DEVNULL) as process:
         while len(list(folder.glob("*.npz"))) < 5 and process.poll() is None:
             time.sleep(0.02)
@@ -55,9 +49,7 @@ def test_a_stopped_script_leaves_no_process_and_resumes_with_nothing_lost(
     assert 5 <= len(finished) < 120
     damaged, _ = finished.popitem()
     damaged.write_bytes(b"cut short")
-    pd.testing.assert_frame_equal(
-        cp.sbc(**CALL, checkpoint=folder, cores=1, progressbar=False).ranks, uninterrupted
-    )
+    pd.testing.assert_frame_equal(cp.sbc(**CALL, checkpoint=folder, cores=1, progressbar=False).ranks, uninterrupted)
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
 
@@ -80,8 +72,6 @@ def test_a_checkpoint_of_other_settings_is_refused(tmp_path, other):
 
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
-    folder = shutil.copytree(
-        Path(__file__).parent.parent / "stored" / "checkpoint_1", tmp_path / "checkpoint"
-    )
+    folder = shutil.copytree(Path(__file__).parent.parent / "stored" / "checkpoint_1", tmp_path / "checkpoint")
     monkeypatch.setattr("circpymc.validation.calibration.fit_replicate", None)
     assert cp.sbc(model="pba", replicates=3, checkpoint=folder, **IN_PROCESS).ranks.shape == (3, 2)

@@ -17,11 +17,7 @@ type Rope = float | tuple[float, float]
 
 
 def contrasts(
-    fit: Fit,
-    *,
-    reference: Any = None,
-    prob: float = 0.9,
-    rope: Rope | Mapping[str, Rope] | None = None,
+    fit: Fit, *, reference: Any = None, prob: float = 0.9, rope: Rope | Mapping[str, Rope] | None = None
 ) -> pd.DataFrame:
     """Compare each pair of groups on each parameter, on the natural scale.
 
@@ -51,9 +47,7 @@ def contrasts(
 
 def grouped_parameters(model: Model) -> list[str]:
     """The parameters that can differ between groups."""
-    names = [
-        each.name for each in model.quantities if each.kind == "typical" and each.dim == "group"
-    ]
+    names = [each.name for each in model.quantities if each.kind == "typical" and each.dim == "group"]
     return names if len(model.study.groups) > 1 else []
 
 
@@ -65,9 +59,7 @@ def group_pairs(model: Model, reference: Any) -> dict[str, tuple[int, int]]:
         check_choice("reference group", str(reference), names)
         order.sort(key=lambda i: names[i] != str(reference))
     shown = [f"group {name}" for name in names] if model.study.groups.dtype.kind == "i" else names
-    return {
-        f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(order, 2)
-    }
+    return {f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(order, 2)}
 
 
 def contrast_table(
@@ -84,9 +76,7 @@ def contrast_table(
         for label, (group, base) in group_pairs(fit.model, reference).items():
             difference = values[name][group] - values[name][base]
             p_greater = float(np.mean(difference > 0))
-            ess = array_stats.ess(
-                (difference > 0).reshape(fit.run.chains, -1).astype(float), method="mean"
-            )
+            ess = array_stats.ess((difference > 0).reshape(fit.run.chains, -1).astype(float), method="mean")
             row = {
                 "parameter": name,
                 "contrast": label,
@@ -101,15 +91,9 @@ def contrast_table(
                 "p_mcse": float(share_error(p_greater, ess)),
             }
             if name in regions:
-                row["in_rope"] = np.mean(
-                    (difference >= regions[name][0]) & (difference <= regions[name][1])
-                )
+                row["in_rope"] = np.mean((difference >= regions[name][0]) & (difference <= regions[name][1]))
             if (spreads := values.get(f"{name}_sd")) is not None:
-                spread = (
-                    np.sqrt(np.mean(spreads[[group, base]] ** 2, axis=0))
-                    if len(spreads) > 1
-                    else spreads[0]
-                )
+                spread = np.sqrt(np.mean(spreads[[group, base]] ** 2, axis=0)) if len(spreads) > 1 else spreads[0]
                 effect = interval((on_link[name][group] - on_link[name][base]) / spread, prob)
                 row |= {
                     "standardised": effect["median"],
@@ -124,9 +108,7 @@ def _why_not(fit: Fit) -> str:
     if len(fit.study.groups) < 2:
         return "The study has one group, so there is nothing to contrast. With a group column, see compare_levels."
     if not fit.sample.state:
-        return (
-            f"{fit.name} has no parameters to contrast. Give compare_levels a model that has some."
-        )
+        return f"{fit.name} has no parameters to contrast. Give compare_levels a model that has some."
     return f"{fit.name} has no value for each group. Use compare_levels, or fit with level='hierarchical'."
 
 
@@ -139,8 +121,6 @@ def _regions(rope: Rope | Mapping[str, Rope] | None, names: list[str]) -> dict[s
         ends = np.asarray(region)
         ends = np.array([-ends, ends]) if ends.ndim == 0 and ends.dtype.kind in "fi" else ends
         if ends.dtype.kind not in "fi" or ends.shape != (2,) or not ends[0] < ends[1]:
-            raise InputError(
-                f"A ROPE is a positive half-width or a pair (low, high), not {region!r}."
-            )
+            raise InputError(f"A ROPE is a positive half-width or a pair (low, high), not {region!r}.")
         regions[name] = ends
     return regions

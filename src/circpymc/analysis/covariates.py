@@ -72,18 +72,10 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
             f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for groups, use contrasts."
         )
     rows = [
-        {
-            "parameter": each.parameter,
-            "effect": label,
-            "group": "",
-            "scale": "link",
-            **_summary(draws, prob),
-        }
+        {"parameter": each.parameter, "effect": label, "group": "", "scale": "link", **_summary(draws, prob)}
         for each in model.quantities
         if each.kind == "slope"
-        for label, draws in zip(
-            model.coords[str(each.dim)], fit.sample.values[each.name], strict=True
-        )
+        for label, draws in zip(model.coords[str(each.dim)], fit.sample.values[each.name], strict=True)
     ]
     curves = []
     for variable in covariates(model):
@@ -94,13 +86,7 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
         }
         for value in points:
             curves += [
-                {
-                    "parameter": name,
-                    "variable": variable,
-                    "value": value,
-                    "group": group,
-                    **interval(draws, prob),
-                }
+                {"parameter": name, "variable": variable, "value": value, "group": group, **interval(draws, prob)}
                 for (name, group), draws in typical[value].items()
             ]
         for label, (start, end) in changes.items():
@@ -151,8 +137,6 @@ def _typical(fit: Fit, variable: str, value: Any) -> Iterator[tuple[tuple[str, A
     for each in model.quantities:
         terms = model.regression.terms.get(each.parameter)
         if each.kind == "typical" and terms is not None and variable in terms.variables:
-            for group, draws in zip(
-                model.coords["group"] if each.dim else [""], values[each.name], strict=True
-            ):
+            for group, draws in zip(model.coords["group"] if each.dim else [""], values[each.name], strict=True):
                 if np.isfinite(draws).all():  # A group may never have met this condition.
                     yield (each.parameter, group), draws

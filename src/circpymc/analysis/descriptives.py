@@ -53,9 +53,7 @@ class Description(Finding):
             lines.append(
                 f"{counted(len(people), 'participant')} flagged, not removed ({flag}): {listed(people.index, 10)}."
             )
-        return "\n".join(
-            [*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."]
-        )
+        return "\n".join([*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."])
 
 
 def describe(data: Data, *, ties: str = "exclude") -> Description:
@@ -87,20 +85,13 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
         pd.Series(evidence_levels(values, bins=15)).value_counts().sort_index()
         for values in study.log_odds_by_role().values()
     ]
-    evidence = (
-        pd.concat(levels, keys=study.roles, names=["source", "log_odds"])
-        .rename("trials")
-        .reset_index()
-    )
+    evidence = pd.concat(levels, keys=study.roles, names=["source", "log_odds"]).rename("trials").reset_index()
     return Description(table, participants, evidence, _curves(study, measure), study, ties)
 
 
 def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame:
     people = distinct([study.participant.codes], len(study))
-    said, side = (
-        np.sign(response - 0.5),
-        np.sign(np.round(sum(study.log_odds_by_role().values()), 9)),
-    )
+    said, side = (np.sign(response - 0.5), np.sign(np.round(sum(study.log_odds_by_role().values()), 9)))
     decided, correct = people.total(said * side != 0), people.total(said * side > 0)
     scored = np.where(_items_lean_red(study), 1, -1) if ties == "chapter" else side
     counts = (scored != 0) | (ties == "half")
@@ -147,17 +138,8 @@ def _curves(study: Study, measure: str) -> pd.DataFrame:
     own = distinct([points.code, study.participant.codes], len(study))
     point = points.code[own.example]
     people = np.bincount(point)
-    clustered = (
-        np.sqrt(np.bincount(point, own.total(residual) ** 2) * people / np.maximum(people - 1, 1))
-        / trials
-    )
-    independent = (
-        share_error(mean, trials)
-        if measure == "choice"
-        else np.sqrt(points.total(residual**2)) / trials
-    )
+    clustered = np.sqrt(np.bincount(point, own.total(residual) ** 2) * people / np.maximum(people - 1, 1)) / trials
+    independent = share_error(mean, trials) if measure == "choice" else np.sqrt(points.total(residual**2)) / trials
     return table.assign(
-        measure=measure,
-        observed=mean,
-        se=np.where((people > 1) & (clustered > 0), clustered, independent),
+        measure=measure, observed=mean, se=np.where((people > 1) & (clustered > 0), clustered, independent)
     )

@@ -40,11 +40,7 @@ def participant_estimates(fit: Fit, *, prob: float = 0.9) -> pd.DataFrame:
 def estimate_table(fit: Fit, prob: float) -> pd.DataFrame:
     """`participant_estimates`, for callers that report convergence themselves."""
     study = fit.study
-    own = {
-        each.parameter: fit.sample.values[each.name]
-        for each in fit.model.quantities
-        if each.kind == "participant"
-    }
+    own = {each.parameter: fit.sample.values[each.name] for each in fit.model.quantities if each.kind == "participant"}
     if not own:
         raise InputError(
             f"{fit.name} has no values for participants. Fit a model with parameters at level='hierarchical' or 'individual'."
@@ -57,9 +53,7 @@ def estimate_table(fit: Fit, prob: float) -> pd.DataFrame:
         }
     )
     parts = [
-        people.assign(
-            parameter=name, mean=draws.mean(axis=1), sd=draws.std(axis=1), **interval(draws, prob)
-        )
+        people.assign(parameter=name, mean=draws.mean(axis=1), sd=draws.std(axis=1), **interval(draws, prob))
         for name, draws in own.items()
     ]
     return pd.concat(parts, ignore_index=True)
@@ -94,13 +88,8 @@ def signal_table(fit: Fit, prob: float | None) -> pd.DataFrame:
     who = {"participant": np.asarray(study.participant), "group": np.asarray(study.group)}
     if study.columns.trial is not None:
         who["trial"] = study.frame[find_column(study.frame, study.columns.trial)].to_numpy()
-    parts = [
-        prediction.summarise(fit.model, target, what, prob) for what in ("signals", "expected")
-    ]
-    return pd.DataFrame(
-        who | {name: column.to_numpy() for part in parts for name, column in part.items()},
-        study.index,
-    )
+    parts = [prediction.summarise(fit.model, target, what, prob) for what in ("signals", "expected")]
+    return pd.DataFrame(who | {name: column.to_numpy() for part in parts for name, column in part.items()}, study.index)
 
 
 def shrinkage(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> pd.DataFrame:
@@ -126,13 +115,9 @@ def shrinkage(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> pd
     if unpooled is None:
         if "unpooled" not in fit.cache:
             model, settings = prepare(
-                fit.study,
-                **at_level(fit.specification.arguments(), "individual"),
-                seed=fit.run.seed,
+                fit.study, **at_level(fit.specification.arguments(), "individual"), seed=fit.run.seed
             )
-            fit.cache["unpooled"] = Fit(
-                model, sample(model, fit.outcome, settings, is_replicate=True), fit.versions
-            )
+            fit.cache["unpooled"] = Fit(model, sample(model, fit.outcome, settings, is_replicate=True), fit.versions)
         unpooled = fit.cache["unpooled"]
     check_same_responses({"fit": fit, "unpooled": as_fit(unpooled)})
     alone = estimate_table(unpooled, prob)[["participant", "parameter", "median"]].rename(

@@ -17,14 +17,7 @@ from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit
 from circpymc.inference.settings import SETTING_NAMES
 from circpymc.models.agents import Agent
-from circpymc.validation.comparison import (
-    Comparison,
-    Fits,
-    check_same_responses,
-    compare,
-    is_fits,
-    name_fits,
-)
+from circpymc.validation.comparison import Comparison, Fits, check_same_responses, compare, is_fits, name_fits
 
 COMPARED_LEVELS = ("pooled", "group", "hierarchical")
 _VARYING_TERM = re.compile(r"\+?\s*\((?:[^()|]|\([^()]*\))*\|[^()]*\)")
@@ -59,11 +52,7 @@ class LevelComparison(Finding):
             f"are {ratio.min():.1f} to {ratio.max():.1f} times as wide as at the group level."
         ]
         for row in table[table["changes"] != "no"].itertuples():
-            what = (
-                "changes"
-                if row.changes == "yes"
-                else "is borderline, within Monte Carlo error of the threshold"
-            )
+            what = "changes" if row.changes == "yes" else "is borderline, within Monte Carlo error of the threshold"
             lines.append(
                 f"The conclusion on {row.parameter} ({row.contrast}) {what}: P(difference > 0) goes from "
                 f"{row.group_p_greater:.2f} to {row.hierarchical_p_greater:.2f}."
@@ -93,12 +82,7 @@ class LevelComparison(Finding):
 
 
 def compare_levels(
-    data: Data | Fits,
-    model: str | Agent | None = None,
-    *,
-    reference: Any = None,
-    prob: float = 0.9,
-    **arguments: Any,
+    data: Data | Fits, model: str | Agent | None = None, *, reference: Any = None, prob: float = 0.9, **arguments: Any
 ) -> LevelComparison:
     """Put the pooled estimate and the group-level and hierarchical contrasts side by side.
 
@@ -124,12 +108,8 @@ def compare_levels(
     """
     check_share("prob", prob)
     if "level" in arguments:
-        raise InputError(
-            "compare_levels fits the pooled, group and hierarchical levels itself. Leave level out."
-        )
-    sampling = {
-        name: arguments.pop(name) for name in [*SETTING_NAMES, "progressbar"] if name in arguments
-    }
+        raise InputError("compare_levels fits the pooled, group and hierarchical levels itself. Leave level out.")
+    sampling = {name: arguments.pop(name) for name in [*SETTING_NAMES, "progressbar"] if name in arguments}
     fits = _by_level(name_fits(data), model, arguments) if is_fits(data) else {}  # type: ignore[arg-type]
     if fits:
         richest = fits[max(fits, key=COMPARED_LEVELS.index)]
@@ -152,9 +132,7 @@ def compare_levels(
             for name, value in at_level(fits[level].specification.arguments(), level).items()
             if wanted[name] != value
         ]:
-            raise InputError(
-                f"The fits differ in {listed(differing)}, and must differ in their level alone."
-            )
+            raise InputError(f"The fits differ in {listed(differing)}, and must differ in their level alone.")
     fits = {level: fits[level] for level in COMPARED_LEVELS}
     return LevelComparison(_side_by_side(fits, reference, prob), compare(fits), fits, prob)
 
@@ -184,9 +162,7 @@ def at_level(arguments: Mapping[str, Any], level: str) -> dict[str, Any]:
     }
 
 
-def _by_level(
-    named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]
-) -> dict[str, Fit]:
+def _by_level(named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]) -> dict[str, Fit]:
     fits = {each.specification.level: each for each in named.values()}
     if len(fits) < len(named) or fits.keys() - set(COMPARED_LEVELS):
         raise InputError(f"Give at most one fit for each of the levels {listed(COMPARED_LEVELS)}.")
@@ -197,9 +173,7 @@ def _by_level(
         )
     check_same_responses(named)
     if not all(same_design(first.study, each.study) for each in fits.values()):
-        raise InputError(
-            "The fits differ in their evidence or their groups, and must differ in their level alone."
-        )
+        raise InputError("The fits differ in their evidence or their groups, and must differ in their level alone.")
     return fits
 
 
@@ -209,20 +183,14 @@ def same_design(a: Study, b: Study) -> bool:
         list(a.evidence) == list(b.evidence)
         and a.groups.equals(b.groups)
         and np.array_equal(a.group.codes, b.group.codes)
-        and all(
-            np.allclose(a.evidence[name].log_odds, b.evidence[name].log_odds) for name in a.evidence
-        )
+        and all(np.allclose(a.evidence[name].log_odds, b.evidence[name].log_odds) for name in a.evidence)
     )
 
 
 def _side_by_side(fits: Mapping[str, Fit], reference: Any, prob: float) -> pd.DataFrame:
-    by_level = {
-        level: contrast_table(fits[level], reference, prob) for level in COMPARED_LEVELS[1:]
-    }
+    by_level = {level: contrast_table(fits[level], reference, prob) for level in COMPARED_LEVELS[1:]}
     table = by_level["group"][["parameter", "contrast"]].copy()
-    pooled = interval(
-        np.concatenate([fits["pooled"].sample.values[name] for name in table["parameter"]]), prob
-    )
+    pooled = interval(np.concatenate([fits["pooled"].sample.values[name] for name in table["parameter"]]), prob)
     table[[f"pooled_{end}" for end in pooled]] = np.column_stack(list(pooled.values()))
     for level, each in by_level.items():
         margin = each["p_direction"] - (1 + prob) / 2
@@ -232,21 +200,13 @@ def _side_by_side(fits: Mapping[str, Fit], reference: Any, prob: float) -> pd.Da
             "lower",
         )
         table = table.join(
-            each[["median", "lower", "upper", "p_greater", "p_mcse", "conclusion"]].add_prefix(
-                f"{level}_"
-            )
+            each[["median", "lower", "upper", "p_greater", "p_mcse", "conclusion"]].add_prefix(f"{level}_")
         )
     group, hierarchical = by_level.values()
-    table["width_ratio"] = (hierarchical["upper"] - hierarchical["lower"]) / (
-        group["upper"] - group["lower"]
-    )
-    is_borderline = (group["conclusion"] == "borderline") | (
-        hierarchical["conclusion"] == "borderline"
-    )
+    table["width_ratio"] = (hierarchical["upper"] - hierarchical["lower"]) / (group["upper"] - group["lower"])
+    is_borderline = (group["conclusion"] == "borderline") | (hierarchical["conclusion"] == "borderline")
     return table.assign(
         changes=np.select(
-            [is_borderline, group["conclusion"] != hierarchical["conclusion"]],
-            ["borderline", "yes"],
-            "no",
+            [is_borderline, group["conclusion"] != hierarchical["conclusion"]], ["borderline", "yes"], "no"
         )
     )

@@ -56,9 +56,7 @@ class MarginalEffects(Finding):
         )
 
 
-def marginal_effects(
-    fit: Fit, *, at: float | Mapping[str, float] | None = None, prob: float = 0.9
-) -> MarginalEffects:
+def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None, prob: float = 0.9) -> MarginalEffects:
     """Trace the predicted response over each source's evidence, for each group's typical participant.
 
     At the individual level, which has no typical participant, a group's participants are averaged.
@@ -77,13 +75,7 @@ def marginal_effects(
     MarginalEffects
     """
     model, study = as_fit(fit).model, fit.study
-    held = (
-        dict(at)
-        if isinstance(at, Mapping)
-        else {}
-        if at is None
-        else dict.fromkeys(study.roles, at)
-    )
+    held = dict(at) if isinstance(at, Mapping) else {} if at is None else dict.fromkeys(study.roles, at)
     for role, value in held.items():
         check_choice("source", role, study.roles)
         if not isinstance(value, Real) or not np.isfinite(float(value)):
@@ -100,90 +92,55 @@ def marginal_effects(
             curve = np.zeros((levels.size, count_draws(state)))
             for unit in units:
                 cells = collapse(evidence, np.arange(len(log_odds)), np.full(len(log_odds), unit))
-                curve += (
-                    averaging
-                    @ model.compute("expected", cells.arrays | arrays, state)[measure]
-                    / len(units)
-                )
+                curve += averaging @ model.compute("expected", cells.arrays | arrays, state)[measure] / len(units)
             curves.append(
                 pd.DataFrame(
-                    {
-                        "source": role,
-                        "group": group,
-                        "log_odds": log_odds[levels.example],
-                        **interval(curve, prob),
-                    }
+                    {"source": role, "group": group, "log_odds": log_odds[levels.example], **interval(curve, prob)}
                 )
             )
             changes.append({"source": role, "group": group, **interval(curve[-1] - curve[0], prob)})
     setting = (
         "with the others averaged over"
         if not held
-        else "with "
-        + ", ".join(f"{role} otherwise at {value:g} log-odds" for role, value in held.items())
+        else "with " + ", ".join(f"{role} otherwise at {value:g} log-odds" for role, value in held.items())
     )
     return MarginalEffects(
-        pd.DataFrame(changes),
-        pd.concat(curves, ignore_index=True),
-        measure,
-        fit.name,
-        setting,
-        fit.converged,
+        pd.DataFrame(changes), pd.concat(curves, ignore_index=True), measure, fit.name, setting, fit.converged
     )
 
 
 def _people(fit: Fit) -> tuple[dict[Key, np.ndarray], Draws, dict[object, np.ndarray]]:
     """The arrays and state of the units to average over, and which of them each group has."""
     model, regression = fit.model, fit.model.regression
-    state = take_draws(
-        fit.sample.state, slice(None, None, max(1, count_draws(fit.sample.state) // _MOST_DRAWS))
-    )
+    state = take_draws(fit.sample.state, slice(None, None, max(1, count_draws(fit.sample.state) // _MOST_DRAWS)))
     if regression.depends_on("participant"):
         frame, arrays = regression.units.frame, model.own_arrays
     else:
         grid = regression.reference_grid()
         grid = grid[
             np.all(
-                [
-                    np.ones(len(grid), bool),
-                    *(regression.baseline(name).find(grid) >= 0 for name in regression.terms),
-                ],
+                [np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)],
                 axis=0,
             )
         ]
-        units = regression.with_new_levels(
-            Units(grid, regression.units.trials), fit.study, one_level=True
-        )
+        units = regression.with_new_levels(Units(grid, regression.units.trials), fit.study, one_level=True)
         frame, arrays = units.frame, model.unit_arrays(units, as_new=True)
         state |= {
-            each.key: np.zeros((len(arrays[Key(each.key.axis, "spread")]), 1))
-            for each in model.structure.effects
+            each.key: np.zeros((len(arrays[Key(each.key.axis, "spread")]), 1)) for each in model.structure.effects
         }
     is_split = regression.depends_on("group") or regression.depends_on("participant")
-    members = (
-        frame.groupby("group", observed=True).indices
-        if is_split
-        else {"all": np.arange(len(frame))}
-    )
-    return (
-        arrays,
-        state,
-        {group: units[_evenly(len(units), _MOST_UNITS)] for group, units in members.items()},
-    )
+    members = frame.groupby("group", observed=True).indices if is_split else {"all": np.arange(len(frame))}
+    return (arrays, state, {group: units[_evenly(len(units), _MOST_UNITS)] for group, units in members.items()})
 
 
 def _evenly(size: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
 
 
-def _crossed(
-    study: Study, role: str, held: Mapping[str, float]
-) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
+def _crossed(study: Study, role: str, held: Mapping[str, float]) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
     """Every state of a role with every state of the rest: the evidence, the role's log-odds, weights."""
     sources = list(study.evidence.values())
-    own, own_weights = _states(
-        [each for each in sources if each.role == role], len(study), keep_ends=True
-    )
+    own, own_weights = _states([each for each in sources if each.role == role], len(study), keep_ends=True)
     rest, rest_weights = _states(
         [each for each in sources if each.role not in (role, *held)], len(study), keep_ends=False
     )
@@ -191,19 +148,11 @@ def _crossed(
     evidence = [each.take(own_rows if each.role == role else rest_rows) for each in sources]
     for i, each in enumerate(evidence):
         if each.role != role and each.role in held:
-            evidence[i] = _held(
-                each, held[each.role] / sum(other.role == each.role for other in sources)
-            )
-    return (
-        evidence,
-        study.log_odds_by_role()[role][own_rows],
-        np.outer(own_weights, rest_weights).ravel(),
-    )
+            evidence[i] = _held(each, held[each.role] / sum(other.role == each.role for other in sources))
+    return (evidence, study.log_odds_by_role()[role][own_rows], np.outer(own_weights, rest_weights).ravel())
 
 
-def _states(
-    sources: list[Evidence], trials: int, *, keep_ends: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _states(sources: list[Evidence], trials: int, *, keep_ends: bool) -> tuple[np.ndarray, np.ndarray]:
     """Trials that stand for what some sources say together, and how common each is."""
     states = distinct((values for source in sources for values in source.arrays.values()), trials)
     if states.size <= _MOST_STATES:
@@ -217,11 +166,5 @@ def _states(
 def _held(source: Evidence, log_odds: float) -> Evidence:
     """A source at one value, with middling confidence and whatever count gives that value."""
     level = np.full(len(source.log_odds), float(log_odds))
-    k = (
-        None
-        if source.n is None
-        else np.clip((source.n + 1) * special.expit(level) - 0.5, 0, source.n)
-    )
-    return replace(
-        source, log_odds=level, k=k, confidence=None if source.confidence is None else 0 * level
-    )
+    k = None if source.n is None else np.clip((source.n + 1) * special.expit(level) - 0.5, 0, source.n)
+    return replace(source, log_odds=level, k=k, confidence=None if source.confidence is None else 0 * level)

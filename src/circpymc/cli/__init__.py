@@ -33,6 +33,4 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("CIRCPYMC_TRACEBACK"):
             raise
-        sys.exit(
-            f"Error: circpymc failed unexpectedly ({error!r}). Set CIRCPYMC_TRACEBACK=1 for details to report."
-        )
+        sys.exit(f"Error: circpymc failed unexpectedly ({error!r}). Set CIRCPYMC_TRACEBACK=1 for details to report.")

@@ -7,15 +7,7 @@ from typer import Argument, Option
 
 import circpymc as cp
 from circpymc.cli import options
-from circpymc.cli.options import (
-    Assumptions,
-    Columns,
-    Modelling,
-    Output,
-    Replicating,
-    Sampling,
-    check_output,
-)
+from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
 from circpymc.errors import InputError, check_count
 from circpymc.files import write_atomically
 
@@ -29,9 +21,7 @@ def analyze(
     columns: Columns,
     assumptions: Assumptions,
     sampling: Sampling,
-    agent: Annotated[
-        list[str] | None, Option(help="A further agent to fit at every level.")
-    ] = None,
+    agent: Annotated[list[str] | None, Option(help="A further agent to fit at every level.")] = None,
     sbc: Annotated[int, Option(help="Run this many replicates of SBC on the best model.")] = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -54,24 +44,13 @@ def analyze(
         **assumptions.arguments(),
         **sampling.arguments(),
     )
-    print(
-        contents.best,
-        "",
-        *contents.findings(),
-        "",
-        f"The report is {out / 'report.html'}",
-        sep="\n",
-    )
+    print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
 
 
 def check(file: options.Trials, columns: Columns) -> None:
     """Check a file of trials and describe it, without fitting anything."""
     study = columns.read(file)
-    print(
-        *(f"{name}: {source}" for name, source in study.columns.sources.items()),
-        cp.describe(study),
-        sep="\n",
-    )
+    print(*(f"{name}: {source}" for name, source in study.columns.sources.items()), cp.describe(study), sep="\n")
 
 
 def fit(
@@ -89,23 +68,14 @@ def fit(
     study = columns.read(file)
     if out is not None:
         check_output(out, overwrite)
-    result = cp.fit(
-        study,
-        model or "ci_loops",
-        level,
-        sampler=sampler,
-        **modelling.arguments(),
-        **sampling.arguments(),
-    )
+    result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
     print(result)
     if out is not None:
         result.save(out)
 
 
 def compare(
-    fits: SavedFits,
-    output: Output,
-    leave_out: Annotated[str, Option(help="trial or participant.")] = "trial",
+    fits: SavedFits, output: Output, leave_out: Annotated[str, Option(help="trial or participant.")] = "trial"
 ) -> None:
     """Rank saved fits by how well they predict."""
     output.show(cp.compare(load_fits(fits), leave_out=leave_out), "comparison")
@@ -117,10 +87,7 @@ def sbc(
     replicating: Replicating,
     output: Output,
     file: Annotated[
-        Path | None,
-        Argument(
-            metavar="[FILE]", help="A design or a saved fit. By default, the standard design."
-        ),
+        Path | None, Argument(metavar="[FILE]", help="A design or a saved fit. By default, the standard design.")
     ] = None,
     model: options.Model = None,
     level: options.Level = None,
@@ -129,15 +96,7 @@ def sbc(
     """Run simulation-based calibration."""
     design = None if file is None else columns.read_design(file)
     output.show(
-        cp.sbc(
-            design,
-            model,
-            level,
-            replicates=replicates,
-            **modelling.arguments(),
-            **replicating.arguments(),
-        ),
-        "sbc",
+        cp.sbc(design, model, level, replicates=replicates, **modelling.arguments(), **replicating.arguments()), "sbc"
     )
 
 
@@ -168,9 +127,7 @@ def simulate(
 
 
 def report(
-    fits: SavedFits,
-    out: Annotated[Path, Option(help="The HTML file to write.")],
-    overwrite: options.Overwrite = False,
+    fits: SavedFits, out: Annotated[Path, Option(help="The HTML file to write.")], overwrite: options.Overwrite = False
 ) -> None:
     """Write one HTML page about saved fits."""
     check_output(out, overwrite)
@@ -185,18 +142,12 @@ def example(out: CsvFile, overwrite: options.Overwrite = False) -> None:
 
 def load_fits(paths: list[Path]) -> Any:
     """Saved fits, under their files' names where their own would clash."""
-    if other := [
-        path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
-    ]:
+    if other := [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")]:
         raise InputError(
             f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc analyze'."
         )
     fits = [cp.load(path) for path in paths]
-    return (
-        fits
-        if len({each.name for each in fits}) == len(fits)
-        else dict(zip(map(str, paths), fits, strict=True))
-    )
+    return fits if len({each.name for each in fits}) == len(fits) else dict(zip(map(str, paths), fits, strict=True))
 
 
 def write_table(path: Path, table: Any) -> None:

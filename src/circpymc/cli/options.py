@@ -14,28 +14,17 @@ import circpymc
 from circpymc.errors import InputError
 from circpymc.files import check_writable
 
-Trials = Annotated[
-    Path,
-    Argument(metavar="FILE", help="A CSV, .xlsx or Parquet file of trials, or a folder of them."),
-]
-Design = Annotated[
-    Path,
-    Argument(metavar="FILE", help="A file of trials whose design to use, or a saved fit (.nc)."),
-]
+Trials = Annotated[Path, Argument(metavar="FILE", help="A CSV, .xlsx or Parquet file of trials, or a folder of them.")]
+Design = Annotated[Path, Argument(metavar="FILE", help="A file of trials whose design to use, or a saved fit (.nc).")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 Seed = Annotated[int | None, Option(help="One seed gives one result.")]
 Model = Annotated[
-    str | None,
-    Option(help="The agent, such as ci_loops (the default), ci_full, weighted_bayes, wba or glm."),
+    str | None, Option(help="The agent, such as ci_loops (the default), ci_full, weighted_bayes, wba or glm.")
 ]
 Level = Annotated[str | None, Option(help="pooled, group, hierarchical or individual.")]
 Values = Annotated[
     list[str] | None,
-    Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="A true value: w_self=0.9, or w_self=control:0.9,patient:0.95.",
-    ),
+    Option("--set", metavar="NAME=VALUE", help="A true value: w_self=0.9, or w_self=control:0.9,patient:0.95."),
 ]
 
 
@@ -48,9 +37,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         if inspect.isclass(each.annotation) and dataclasses.is_dataclass(each.annotation)
     }
     flat = [each for name, each in own.items() if name not in groups]
-    flat += [
-        each for group in groups.values() for each in inspect.signature(group).parameters.values()
-    ]
+    flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
@@ -60,9 +47,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**values, **built)
 
-    expanded.__signature__ = inspect.Signature(
-        [each.replace(kind=each.KEYWORD_ONLY) for each in flat]
-    )  # type: ignore[attr-defined]
+    expanded.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
     expanded.__annotations__ = {each.name: each.annotation for each in flat}
     return expanded
 
@@ -87,10 +72,7 @@ def number(text: str) -> float:
 def stated_values(texts: list[str] | None) -> dict[str, Any] | None:
     """What `--set` gives, as `simulate` takes it."""
     values = {
-        name: {
-            part.rpartition(":")[0].strip(): number(part.rpartition(":")[2])
-            for part in value.split(",")
-        }
+        name: {part.rpartition(":")[0].strip(): number(part.rpartition(":")[2]) for part in value.split(",")}
         if ":" in value
         else number(value)
         for name, value in pairs(texts)
@@ -112,13 +94,9 @@ class Columns:
     """What a file's columns mean."""
 
     choice: Annotated[str | None, Option(help="The column of choices.")] = None
-    red: Annotated[
-        str | None, Option(help="The value that means red, unless choices are 0 and 1.")
-    ] = None
+    red: Annotated[str | None, Option(help="The value that means red, unless choices are 0 and 1.")] = None
     rating: Annotated[str | None, Option(help="A column of ratings from 0 to 1.")] = None
-    response_time: Annotated[str | None, Option(help="A column of response times in seconds.")] = (
-        None
-    )
+    response_time: Annotated[str | None, Option(help="A column of response times in seconds.")] = None
     participant: Annotated[str | None, Option(help="The column of participants.")] = None
     group: Annotated[str | None, Option(help="The column of groups.")] = None
     pair: Annotated[str | None, Option(help="The column of matched pairs.")] = None
@@ -126,33 +104,21 @@ class Columns:
     trial_check: Annotated[bool, Option(help="Whether a repeated trial id is an error.")] = True
     counts: Annotated[
         list[str] | None,
-        Option(
-            metavar="SOURCE=K,N",
-            help="A source as a column of red items, and a column or number of all items.",
-        ),
+        Option(metavar="SOURCE=K,N", help="A source as a column of red items, and a column or number of all items."),
     ] = None
     proportion: Annotated[
-        list[str] | None,
-        Option(
-            metavar="SOURCE=COLUMN,N[,TIMES]", help="A source as the share of red among N items."
-        ),
+        list[str] | None, Option(metavar="SOURCE=COLUMN,N[,TIMES]", help="A source as the share of red among N items.")
     ] = None
     probability: Annotated[
         list[str] | None, Option(metavar="SOURCE=COLUMN", help="A source as a probability of red.")
     ] = None
-    log_odds: Annotated[
-        list[str] | None, Option(metavar="SOURCE=COLUMN", help="A source as log-odds for red.")
-    ] = None
+    log_odds: Annotated[list[str] | None, Option(metavar="SOURCE=COLUMN", help="A source as log-odds for red.")] = None
     vote: Annotated[
         list[str] | None,
-        Option(
-            metavar="SOURCE=COLUMN[,CONFIDENCE]",
-            help="A source as a 0/1 vote, with a confidence from 0 to 1.",
-        ),
+        Option(metavar="SOURCE=COLUMN[,CONFIDENCE]", help="A source as a 0/1 vote, with a confidence from 0 to 1."),
     ] = None
     layout: Annotated[
-        str | None,
-        Option(help="counts, marbles, log_odds or marble_votes. By default it is recognised."),
+        str | None, Option(help="counts, marbles, log_odds or marble_votes. By default it is recognised.")
     ] = None
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8-sig"
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
@@ -200,9 +166,7 @@ class Columns:
                     raise InputError(
                         f"--{option.replace('_', '-')} {name}={text} is incomplete, or repeats a source. See --help for its form."
                     )
-                sources[name] = kind(
-                    first, *(int(part) if part.isdecimal() else part for part in rest)
-                )
+                sources[name] = kind(first, *(int(part) if part.isdecimal() else part for part in rest))
         return sources
 
 
@@ -211,32 +175,21 @@ class Assumptions:
     """The model options that suit every agent."""
 
     priors: Annotated[str | None, Option(help="weak (the default) or textbook.")] = None
-    alpha_floor: Annotated[
-        int | None, Option(help="The least value of alpha: 1 (the default) or 0.")
-    ] = None
+    alpha_floor: Annotated[int | None, Option(help="The least value of alpha: 1 (the default) or 0.")] = None
     bias: Annotated[bool, Option("--bias", help="Estimate a bias towards red.")] = False
     lapse: Annotated[bool, Option("--lapse", help="Estimate a rate of guessing.")] = False
-    inverse_temperature: Annotated[
-        bool, Option("--inverse-temperature", help="Estimate an inverse temperature.")
-    ] = False
-    independent: Annotated[
-        bool, Option("--independent", help="Make participants' effects uncorrelated.")
-    ] = False
-    spread_by_group: Annotated[
-        bool, Option("--spread-by-group", help="Give each group its own spread.")
-    ] = False
+    inverse_temperature: Annotated[bool, Option("--inverse-temperature", help="Estimate an inverse temperature.")] = (
+        False
+    )
+    independent: Annotated[bool, Option("--independent", help="Make participants' effects uncorrelated.")] = False
+    spread_by_group: Annotated[bool, Option("--spread-by-group", help="Give each group its own spread.")] = False
     response: Annotated[
-        str | None,
-        Option(help="choice, rating or diffusion. By default, what the columns call for."),
+        str | None, Option(help="choice, rating or diffusion. By default, what the columns call for.")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
         """The options that were given, as `fit` takes them."""
-        given = {
-            name: value
-            for name, value in vars(self).items()
-            if value is not None and value is not False
-        }
+        given = {name: value for name, value in vars(self).items() if value is not None and value is not False}
         return given | {"correlated": False} if given.pop("independent", False) else given
 
 
@@ -246,26 +199,14 @@ class Modelling(Assumptions):
 
     formula: Annotated[
         list[str] | None,
-        Option(
-            metavar="PARAMETER=FORMULA",
-            help="As in 'alpha_self=0 + group + symptoms + (1 | participant)'.",
-        ),
+        Option(metavar="PARAMETER=FORMULA", help="As in 'alpha_self=0 + group + symptoms + (1 | participant)'."),
     ] = None
-    fix: Annotated[list[str] | None, Option(metavar="PARAMETER=VALUE", help="Fix a parameter.")] = (
-        None
-    )
-    tie: Annotated[
-        list[str] | None,
-        Option(metavar="PARAMETER=OTHER", help="Give a parameter another's value."),
-    ] = None
+    fix: Annotated[list[str] | None, Option(metavar="PARAMETER=VALUE", help="Fix a parameter.")] = None
+    tie: Annotated[list[str] | None, Option(metavar="PARAMETER=OTHER", help="Give a parameter another's value.")] = None
 
     def arguments(self) -> dict[str, Any]:
         """The options that were given, as `fit` takes them."""
-        given = {
-            name: value
-            for name, value in super().arguments().items()
-            if name not in ("formula", "fix", "tie")
-        }
+        given = {name: value for name, value in super().arguments().items() if name not in ("formula", "fix", "tie")}
         tables = {
             "formulas": dict(pairs(self.formula)),
             "fixed": {name: number(value) for name, value in pairs(self.fix)},
@@ -279,9 +220,7 @@ class Sampling:
     """The sampler's settings."""
 
     seed: Seed = None
-    draws: Annotated[
-        int | None, Option(help="Draws for each chain. By default, as many as convergence needs.")
-    ] = None
+    draws: Annotated[int | None, Option(help="Draws for each chain. By default, as many as convergence needs.")] = None
     tune: Annotated[int | None, Option(help="Warm-up draws for each chain.")] = None
     chains: Annotated[int, Option(help="The number of chains.")] = 4
     target_accept: Annotated[float | None, Option(help="Higher values take smaller steps.")] = None
@@ -290,18 +229,14 @@ class Sampling:
 
     def arguments(self) -> dict[str, Any]:
         """The settings as `fit` takes them."""
-        return {name: value for name, value in vars(self).items() if name != "quiet"} | {
-            "progressbar": not self.quiet
-        }
+        return {name: value for name, value in vars(self).items() if name != "quiet"} | {"progressbar": not self.quiet}
 
 
 @dataclass
 class Output:
     """Where a result's table and figure go."""
 
-    out: Annotated[
-        Path | None, Option(help="A CSV file for the table. The figure is saved beside it, as PNG.")
-    ] = None
+    out: Annotated[Path | None, Option(help="A CSV file for the table. The figure is saved beside it, as PNG.")] = None
     overwrite: Overwrite = False
 
     def __post_init__(self) -> None:
@@ -320,16 +255,11 @@ class Output:
             from circpymc.reporting.tables import to_csv
 
             write_atomically(self.out, to_csv(result.table))
-            write_atomically(
-                self.out.with_suffix(".png"),
-                to_bytes(getattr(circpymc.plots, plot)(result), "png", 150),
-            )
+            write_atomically(self.out.with_suffix(".png"), to_bytes(getattr(circpymc.plots, plot)(result), "png", 150))
 
 
 @dataclass
 class Replicating(Sampling):
     """The settings of a run of many fits."""
 
-    checkpoint: Annotated[Path | None, Option(help="A folder from which a killed run resumes.")] = (
-        None
-    )
+    checkpoint: Annotated[Path | None, Option(help="A folder from which a killed run resumes.")] = None

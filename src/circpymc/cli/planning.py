@@ -11,20 +11,12 @@ from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replic
 from circpymc.errors import InputError
 
 Replicates = Annotated[int, Option(help="Simulated studies for each case.")]
-TrialGrid = Annotated[
-    list[int] | None, Option(help="Trials for each participant. Repeat it to make a grid.")
-]
+TrialGrid = Annotated[list[int] | None, Option(help="Trials for each participant. Repeat it to make a grid.")]
 Candidates = Annotated[
-    list[str] | None,
-    Option(
-        "--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents."
-    ),
+    list[str] | None, Option("--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents.")
 ]
 FromPrior = Annotated[
-    bool,
-    Option(
-        "--from-prior", help="Draw true values from the prior, rather than from a fit or --set."
-    ),
+    bool, Option("--from-prior", help="Draw true values from the prior, rather than from a fit or --set.")
 ]
 Target = Annotated[float, Option(help="The value to reach.")]
 
@@ -39,38 +31,23 @@ def design(
     out: CsvFile,
     participants: Annotated[
         list[str] | None,
-        Option(
-            metavar="GROUP=N", help="A group and its size; repeat it. By default, one participant."
-        ),
+        Option(metavar="GROUP=N", help="A group and its size; repeat it. By default, one participant."),
     ] = None,
     levels: Annotated[
         list[str] | None,
-        Option(
-            metavar="SOURCE=A,B,...",
-            help="A source's levels; repeat it. By default, the marble task's.",
-        ),
+        Option(metavar="SOURCE=A,B,...", help="A source's levels; repeat it. By default, the marble task's."),
     ] = None,
-    scale: Annotated[
-        str, Option(help="What the levels are: counts, probability or log_odds.")
-    ] = "counts",
+    scale: Annotated[str, Option(help="What the levels are: counts, probability or log_odds.")] = "counts",
     items: Annotated[int, Option(help="The number of items behind a count.")] = 8,
     repetitions: Annotated[int, Option(help="How often each participant meets each cell.")] = 3,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a design: every participant meets every combination of evidence."""
     options.check_output(out, overwrite)
-    sizes: Any = {
-        name: int(size) if size.isdecimal() else size for name, size in options.pairs(participants)
-    }
-    crossed = {
-        name: [options.number(each) for each in text.split(",")]
-        for name, text in options.pairs(levels)
-    }
+    sizes: Any = {name: int(size) if size.isdecimal() else size for name, size in options.pairs(participants)}
+    crossed = {name: [options.number(each) for each in text.split(",")] for name, text in options.pairs(levels)}
     write_table(
-        out,
-        cp.design(
-            crossed or None, scale=scale, n=items, repetitions=repetitions, participants=sizes or 1
-        ).frame,
+        out, cp.design(crossed or None, scale=scale, n=items, repetitions=repetitions, participants=sizes or 1).frame
     )
 
 
@@ -100,10 +77,7 @@ def model_recovery(
 
 def power(
     file: options.Design,
-    effect: Annotated[
-        str,
-        Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms."),
-    ],
+    effect: Annotated[str, Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms.")],
     columns: Columns,
     modelling: Modelling,
     replicating: Replicating,
@@ -117,8 +91,7 @@ def power(
     ] = None,
     trials: TrialGrid = None,
     groups: Annotated[
-        tuple[str, str] | None,
-        Option(help="The group and the reference, if there are more than two."),
+        tuple[str, str] | None, Option(help="The group and the reference, if there are more than two.")
     ] = None,
     replicates: Replicates = 100,
     target: Target = 0.8,
@@ -227,19 +200,9 @@ def model_selection(
     """Estimate how often each agent is used in each group, and by whom."""
     given = {"models": models} if models else {}
     output.show(
-        cp.planning.model_selection(
-            columns.read(file), **given, **assumptions.arguments(), **replicating.arguments()
-        ),
+        cp.planning.model_selection(columns.read(file), **given, **assumptions.arguments(), **replicating.arguments()),
         "model_selection",
     )
 
 
-COMMANDS = (
-    design,
-    model_recovery,
-    power,
-    false_positives,
-    reliability,
-    information,
-    model_selection,
-)
+COMMANDS = (design, model_recovery, power, false_positives, reliability, information, model_selection)

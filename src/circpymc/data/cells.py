@@ -36,26 +36,26 @@ def distinct(columns: Iterable[np.ndarray], rows: int) -> Distinct:
     code, size = np.zeros(rows, dtype=np.int64), 1
     for column in columns:
         ranks, levels = _ranks(column)
-        if size * levels > 2**62:
-            code, size = _ranks(code)
-        code *= levels
-        code += ranks
-        size *= levels
-    if size <= 4 * rows:
-        present = np.bincount(code, minlength=size) > 0
-        code, size = (np.cumsum(present) - 1)[code], int(present.sum())
-    else:
+        if levels > 1:
+            if size * levels > 2**62:
+                code, size = _ranks(code)
+            if size > 1:
+                code *= levels
+            code += ranks
+            size *= levels
+    if size > 4 * rows:
         code, size = _ranks(code)
-    example = np.empty(size, dtype=np.int64)
+    example = np.full(size, -1)
     example[code] = np.arange(rows)
-    return Distinct(code, example)
+    is_present = example >= 0
+    return Distinct(code if is_present.all() else (np.cumsum(is_present) - 1)[code], example[is_present])
 
 
 def _ranks(column: np.ndarray) -> tuple[np.ndarray, int]:
     """Small integers that sort as the column does, and a bound on them."""
-    if column.dtype.kind in "iub" and len(column) and column.min() >= 0:
-        bound = int(column.max()) + 1
-        if bound <= len(column):
-            return column, bound
+    if column.dtype.kind in "ib" and len(column):
+        least, most = int(column.min()), int(column.max())
+        if most - least < len(column):
+            return column if least == 0 or least == most else column - np.int64(least), most - least + 1
     ranks, levels = pd.factorize(column, sort=True)
     return ranks, len(levels)

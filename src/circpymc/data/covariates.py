@@ -26,9 +26,7 @@ def read_variables(study: Study, names: Collection[str], factors: Collection[str
     table = Table(study.frame)
     people = {"participant": study.participant, "group": study.group}
     variables = {
-        name: people[name]
-        if name in people
-        else _read(table, column_of(study, name), name in factors)
+        name: people[name] if name in people else _read(table, column_of(study, name), name in factors)
         for name in names
     }
     table.raise_problems()
@@ -37,12 +35,7 @@ def read_variables(study: Study, names: Collection[str], factors: Collection[str
 
 def _read(table: Table, name: str, is_factor: bool) -> np.ndarray | pd.Categorical:
     column = table.column(name)
-    if (
-        column is None
-        or is_factor
-        or isinstance(column.dtype, pd.CategoricalDtype)
-        or column.dtype.kind == "b"
-    ):
+    if column is None or is_factor or isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return table.labels(name, merge_case=True, if_missing=_MISSING)
     if column.dtype.kind not in "fiu":
         cells = [each for each in table.texts(name)[1] if not text.is_no_value(each)]

@@ -39,16 +39,11 @@ def curve_points(study: Study, by: str | None) -> Points:
     evidence = {f"{first}_log_odds": evidence_levels(own)}
     if others:
         name = others[0][0] if len(others) == 1 else "other"
-        evidence[f"{name}_log_odds"] = evidence_levels(
-            np.round(sum(values for _, values in others), 10) + 0.0, bins=5
-        )
+        evidence[f"{name}_log_odds"] = evidence_levels(np.round(sum(values for _, values in others), 10) + 0.0, bins=5)
     people = {"group": study.group, "participant": study.participant}
     labels = {
-        name: people[name]
-        for name in {None: [], "group": ["group"], "participant": ["group", "participant"]}[by]
+        name: people[name] for name in {None: [], "group": ["group"], "participant": ["group", "participant"]}[by]
     }
     points = distinct([*(each.codes for each in labels.values()), *evidence.values()], len(study))
-    table = pd.DataFrame(
-        {name: values[points.example] for name, values in {**labels, **evidence}.items()}
-    )
+    table = pd.DataFrame({name: values[points.example] for name, values in {**labels, **evidence}.items()})
     return Points(table.assign(trials=points.total().astype(int)), points)

@@ -121,9 +121,7 @@ def design_from(data: Data, *, participants: int | None = None, trials: int | No
     return Study.from_columns(frame, columns, has_responses=False)
 
 
-def _donors(
-    study: Study, trials: np.ndarray, participants: int | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _donors(study: Study, trials: np.ndarray, participants: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Whose trials each new participant gets, and how often that person was used before."""
     if participants is None:
         return np.arange(len(trials)), np.zeros(len(trials), int)

@@ -37,12 +37,7 @@ class Evidence:
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields that this source has, by name."""
-        fields = {
-            "log_odds": self.log_odds,
-            "k": self.k,
-            "n": self.n,
-            "confidence": self.confidence,
-        }
+        fields = {"log_odds": self.log_odds, "k": self.k, "n": self.n, "confidence": self.confidence}
         return {name: values for name, values in fields.items() if values is not None}
 
     def take(self, rows: np.ndarray) -> "Evidence":
@@ -91,9 +86,7 @@ def _counts_behind(table: Table, column: str, n: int) -> np.ndarray:
     return k[codes]
 
 
-def _confidence(
-    table: Table, column: str, scale: tuple[float, float], used: np.ndarray
-) -> np.ndarray:
+def _confidence(table: Table, column: str, scale: tuple[float, float], used: np.ndarray) -> np.ndarray:
     """A confidence column as -1/2 to +1/2, checked only on the trials where it is `used`."""
     low, high = scale
     rows = Table(table.frame[used], table.problems)
@@ -150,9 +143,7 @@ class Counts:
         else:
             check_count("n", self.n)
             n = np.full(len(k), float(self.n))
-        table.flag(
-            self.k, k > n, f"more red items than items in all ({self.n!r})", "Correct k or n."
-        )
+        table.flag(self.k, k > n, f"more red items than items in all ({self.n!r})", "Correct k or n.")
         return {name: _from_counts(self.role or name, k, n)}
 
 
@@ -190,9 +181,7 @@ class Proportion(_OneColumn):
         check_count("n", self.n)
         check_count("times", self.times)
         k = _counts_behind(table, self.column, self.n) * self.times
-        return {
-            name: _from_counts(self.role or name, k, np.full(len(k), float(self.n * self.times)))
-        }
+        return {name: _from_counts(self.role or name, k, np.full(len(k), float(self.n * self.times)))}
 
 
 @dataclass(frozen=True)
@@ -237,12 +226,7 @@ class LogOdds(_OneColumn):
     def read(self, table: Table, name: str) -> dict[str, Evidence]:
         """Read and check the source called `name`."""
         values = table.numbers(self.column)
-        table.flag(
-            self.column,
-            np.abs(values) > _LARGEST_EVIDENCE,
-            "too large for log-odds",
-            "Correct those cells.",
-        )
+        table.flag(self.column, np.abs(values) > _LARGEST_EVIDENCE, "too large for log-odds", "Correct those cells.")
         return {name: Evidence(self.role or name, values + 0.0)}
 
 
@@ -285,11 +269,7 @@ class Vote:
         stated = None
         if self.confidence:
             stated = _confidence(table, self.confidence, self.scale, np.ones(len(is_red), bool))
-        return {
-            name: Evidence(
-                self.role or name, _vote_log_odds(is_red, self.reliability), confidence=stated
-            )
-        }
+        return {name: Evidence(self.role or name, _vote_log_odds(is_red, self.reliability), confidence=stated)}
 
 
 @dataclass(frozen=True)
@@ -333,15 +313,11 @@ class Panel:
         green = _confidence(table, self.confidence_green, self.scale, k < self.n)
         return {
             f"{name}_{i + 1}": Evidence(
-                name,
-                _vote_log_odds(i < k, self.reliability),
-                confidence=np.where(i < k, red, green),
+                name, _vote_log_odds(i < k, self.reliability), confidence=np.where(i < k, red, green)
             )
             for i in range(self.n)
         }
 
 
 type Encoding = Counts | Proportion | Probability | LogOdds | Vote | Panel
-ENCODINGS = {
-    kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)
-}
+ENCODINGS = {kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)}

@@ -11,14 +11,7 @@ from circpymc.data.table import find_column
 from circpymc.errors import DataError, listed
 
 CHOICE_NAMES = ("choice", "choice_red", "redchoice")
-PARTICIPANT_NAMES = (
-    "participant",
-    "participant_id",
-    "subject",
-    "subject_id",
-    "subjid",
-    "subjectpair",
-)
+PARTICIPANT_NAMES = ("participant", "participant_id", "subject", "subject_id", "subjid", "subjectpair")
 GROUP_NAMES = ("group_label", "group")
 PAIR_NAMES = ("pair", "subjectpair")
 TRIAL_NAMES = ("trial",)
@@ -29,9 +22,7 @@ LAYOUTS: dict[str, Mapping[str, Encoding]] = {
     "log_odds": {"self": LogOdds("lSelf"), "social": LogOdds("lOthers")},
     "marble_votes": {
         "self": Proportion("Self", 8),
-        "social": Panel(
-            "Others", 4, "OthersConfidenceRed", "OthersConfidenceGreen", scale=(0.5, 1)
-        ),
+        "social": Panel("Others", 4, "OthersConfidenceRed", "OthersConfidenceGreen", scale=(0.5, 1)),
     },
 }
 
@@ -59,9 +50,7 @@ class Columns:
     @property
     def evidence(self) -> list[str]:
         """The columns that hold evidence."""
-        return list(
-            dict.fromkeys(name for source in self.sources.values() for name in source.columns)
-        )
+        return list(dict.fromkeys(name for source in self.sources.values() for name in source.columns))
 
     def to_json(self) -> dict[str, Any]:
         """A form that `json.dumps` takes."""
@@ -71,9 +60,7 @@ class Columns:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Columns":
         """The inverse of `to_json`."""
-        sources = {
-            name: ENCODINGS[kind](**fields) for name, (kind, fields) in stored["sources"].items()
-        }
+        sources = {name: ENCODINGS[kind](**fields) for name, (kind, fields) in stored["sources"].items()}
         return cls(**{**stored, "sources": sources})
 
 

@@ -28,24 +28,14 @@ class People(NamedTuple):
 def read_people(table: Table, columns: Columns, has_responses: bool) -> People:
     """Each trial's participant and group. Participants are nested in groups."""
     rows, earlier_problems = len(table.frame), len(table.problems)
-    everyone = pd.Categorical.from_codes(
-        np.zeros(rows, np.int8), pd.Index([EVERYONE], dtype=object), ordered=True
-    )
+    everyone = pd.Categorical.from_codes(np.zeros(rows, np.int8), pd.Index([EVERYONE], dtype=object), ordered=True)
     group = everyone if columns.group is None else table.labels(columns.group, merge_case=True)
-    ids = (
-        group
-        if columns.participant is None
-        else table.labels(columns.participant, merge_case=False)
-    )
+    ids = group if columns.participant is None else table.labels(columns.participant, merge_case=False)
     if len(table.problems) > earlier_problems or not rows:
         return People(ids, group, ids.categories, False)
     people = distinct([group.codes, ids.codes], rows)
-    limits.check_limit(
-        "groups", len(group.categories), limits.GROUPS, "Check which column is the group."
-    )
-    limits.check_limit(
-        "participants", people.size, limits.PARTICIPANTS, "Check which column is the participant."
-    )
+    limits.check_limit("groups", len(group.categories), limits.GROUPS, "Check which column is the group.")
+    limits.check_limit("participants", people.size, limits.PARTICIPANTS, "Check which column is the participant.")
     labels = written = ids.categories[ids.codes[people.example]]
     if shared := labels[labels.duplicated()].nunique():
         table.notes.append(
@@ -55,18 +45,14 @@ def read_people(table: Table, columns: Columns, has_responses: bool) -> People:
         pairs = zip(labels, group[people.example], strict=True)
         labels = pd.Index([f"{id_} ({label})" for id_, label in pairs], dtype=object)
     if columns.participant is None and has_responses:
-        table.notes.append(
-            "There is no participant column, so each group's trials count as one person's."
-        )
+        table.notes.append("There is no participant column, so each group's trials count as one person's.")
     if columns.trial is not None and columns.participant is not None and has_responses:
         _check_repeats(table, columns.trial, people.code)
     participant = pd.Categorical.from_codes(people.code, labels, ordered=True)
     return People(participant, group, written, columns.group is not None)
 
 
-def match_people(
-    new: People, known: People, by_participant: bool
-) -> tuple[pd.Categorical, pd.Categorical]:
+def match_people(new: People, known: People, by_participant: bool) -> tuple[pd.Categorical, pd.Categorical]:
     """New trials' participants and groups, under the labels that they have in a known study."""
     group = new.group
     if new.has_groups and known.has_groups:
@@ -88,15 +74,9 @@ def match_people(
             candidates[name].append(i)
     found = []
     for id_, label in zip(new.ids, _groups_of_people(new.participant, group), strict=True):
-        matches = [
-            i for i in candidates[str(id_)] if not new.has_groups or known_groups[i] == label
-        ]
+        matches = [i for i in candidates[str(id_)] if not new.has_groups or known_groups[i] == label]
         if len(matches) != 1:
-            cause = (
-                "is in more than one group, so add the group column"
-                if matches
-                else "is not one of the fit's"
-            )
+            cause = "is in more than one group, so add the group column" if matches else "is not one of the fit's"
             raise DataError(
                 f"Participant {id_!r} {cause}. For people outside the study, pass participants='new' or 'typical'."
             )
@@ -113,12 +93,12 @@ def _check_repeats(table: Table, column: str, participant: np.ndarray) -> None:
     cells = table.column(column)
     if cells is None:
         return
-    codes = pd.factorize(cells)[0] if cells.dtype.kind in "fiu" else _text_codes(table, column)
-    trials = distinct([participant, codes + 1], len(codes))
+    codes = table.codes(column) if cells.dtype.kind in "fiu" else _text_codes(table, column)
+    trials = distinct([participant, codes], len(codes))
     if trials.size < len(codes):
         table.flag(
             column,
-            (trials.total() > 1)[trials.code] & (codes >= 0),
+            (trials.total() > 1)[trials.code] & ~table.is_empty(column),
             "one participant has the same trial more than once",
             "If files were joined twice, remove the repeats. If the numbers restart in each block, "
             "pass trial=False to Study (--no-trial-check).",
@@ -127,6 +107,4 @@ def _check_repeats(table: Table, column: str, participant: np.ndarray) -> None:
 
 def _text_codes(table: Table, column: str) -> np.ndarray:
     codes, texts = table.texts(column)
-    return np.where(
-        table.is_empty(column), -1, pd.factorize(np.array(texts, dtype=object))[0][codes]
-    )
+    return pd.factorize(np.array(texts, dtype=object))[0][codes]

@@ -31,9 +31,7 @@ _ROWS_SEARCHED = 50
 _TOO_MANY_ROWS = "Split the study, or leave out rows that are not trials."
 
 
-def read_trials(
-    path: Files, *, encoding: str = "utf-8-sig", sheet: str | None = None
-) -> pd.DataFrame:
+def read_trials(path: Files, *, encoding: str = "utf-8-sig", sheet: str | None = None) -> pd.DataFrame:
     """Read a table of trials from one file, or from one file for each participant.
 
     The separator, decimal commas, percentages, a title above the header, empty rows and
@@ -130,9 +128,7 @@ def _read_workbook(file: Path, sheet: str | None) -> pd.DataFrame:
         size = sum(member.file_size for member in archive.infolist())
     limits.check_limit("bytes in the workbook", size, limits.FILE_BYTES, "Save the trials as CSV.")
     try:
-        sheets = pd.read_excel(
-            file, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
+        sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     except Exception as error:  # openpyxl lets through whatever its XML and zip readers raise
         raise damaged from error
     filled = [name for name, grid in sheets.items() if not grid.empty] or list(sheets)[:1]
@@ -150,9 +146,7 @@ def _read_text(file: Path, encoding: str) -> pd.DataFrame:
     try:
         start = content[:4_000_000]
         samples = {
-            separator: list(
-                islice(csv.reader(io.StringIO(start), delimiter=separator), _ROWS_SEARCHED)
-            )
+            separator: list(islice(csv.reader(io.StringIO(start), delimiter=separator), _ROWS_SEARCHED))
             for separator in _SEPARATORS
         }
         separator = max(samples, key=lambda each: _width_shared_with_header(samples[each]))
@@ -209,9 +203,7 @@ def _under_header(grid: pd.DataFrame, file: Path) -> pd.DataFrame:
         )
     for row, cells in zip(grid.index, start[:position], strict=False):
         if sum(not np.isnan(text.to_number(cell)) for cell in cells) > _names_in(header) / 2:
-            raise DataError(
-                f"Row {row} of {file} holds numbers above the header. Put the header first."
-            )
+            raise DataError(f"Row {row} of {file} holds numbers above the header. Put the header first.")
     body = _without_repeated_headers(grid.iloc[position + 1 :], header, file)
     return _named_columns(body, header, file)
 
@@ -220,9 +212,7 @@ def _without_repeated_headers(body: pd.DataFrame, header: list[str], file: Path)
     names = [name.casefold() for name in header]
     known = set(names) - {""}
     hits = sum(
-        column.isin([cell for cell in column.cat.categories if cell.casefold() in known]).to_numpy(
-            int
-        )
+        column.isin([cell for cell in column.cat.categories if cell.casefold() in known]).to_numpy(int)
         for _, column in body.items()
     )
     repeated = np.asarray(hits) > max(1, len(known) / 2)
@@ -237,9 +227,7 @@ def _without_repeated_headers(body: pd.DataFrame, header: list[str], file: Path)
 
 def _named_columns(body: pd.DataFrame, header: list[str], file: Path) -> pd.DataFrame:
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise DataError(
-            f"{file} has more than one column named {listed(twice)}. Rename or delete one."
-        )
+        raise DataError(f"{file} has more than one column named {listed(twice)}. Rename or delete one.")
     columns = {}
     for i, (name, (_, column)) in enumerate(zip(header, body.items(), strict=True)):
         is_filled = column != ""
@@ -275,9 +263,7 @@ def _join(files: list[Path], tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _typed(column: pd.Series) -> pd.Series:
     """Turn text into numbers wherever that loses nothing."""
-    is_text = (
-        isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype) or column.dtype == object
-    )
+    is_text = isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype) or column.dtype == object
     if not is_text:
         return column
     codes, values = pd.factorize(column)
@@ -285,9 +271,7 @@ def _typed(column: pd.Series) -> pd.Series:
     present = [each for each in texts if not text.is_blank(each)]
     numbers = np.array([text.to_number(each) for each in texts] + [np.nan])
     read = numbers[np.abs(numbers) < 2**53]
-    keeps_ids = len(set(read)) == len(present) and not any(
-        re.match(r"0\d", each) for each in present
-    )
+    keeps_ids = len(set(read)) == len(present) and not any(re.match(r"0\d", each) for each in present)
     if not keeps_ids or text.has_ambiguous_commas(present):
         labels = np.array([None if text.is_blank(each) else each for each in texts] + [None])
         return pd.Series(labels[codes], index=column.index, dtype="str")

@@ -22,23 +22,15 @@ def keep_answered_trials(table: Table, columns: Columns) -> tuple[np.ndarray, in
     no_evidence = np.ones(len(table.frame), bool)
     for name in columns.evidence:
         no_evidence &= table.is_empty(name) if no_evidence.any() else False
-    no_trial = (
-        no_evidence & (unanswered | _is_no_answer(table, columns))
-        if no_evidence.any()
-        else no_evidence
-    )
+    no_trial = no_evidence & (unanswered | _is_no_answer(table, columns)) if no_evidence.any() else no_evidence
     missed = unanswered & ~no_trial
     if no_trial.any():
-        table.notes.append(
-            f"Left out {counted(no_trial.sum(), 'row')} holding no trial, such as instructions."
-        )
+        table.notes.append(f"Left out {counted(no_trial.sum(), 'row')} holding no trial, such as instructions.")
     if missed.any():
         table.notes.append(f"Left out {counted(missed.sum(), 'trial')} with no response.")
         _note_silent_participants(table, columns, missed, ~(missed | no_trial))
     if (missed | no_trial).all():
-        table.problems.append(
-            f"No trial has a response in {listed(columns.responses.values())}. Check the columns."
-        )
+        table.problems.append(f"No trial has a response in {listed(columns.responses.values())}. Check the columns.")
         table.raise_problems()
     if (missed | no_trial).any():
         table.frame = table.frame[~(missed | no_trial)]
@@ -53,15 +45,11 @@ def _is_no_answer(table: Table, columns: Columns) -> np.ndarray:
     return is_word[codes] & ~np.isin(codes, on_trials) & bool(len(on_trials))
 
 
-def _note_silent_participants(
-    table: Table, columns: Columns, missed: np.ndarray, kept: np.ndarray
-) -> None:
+def _note_silent_participants(table: Table, columns: Columns, missed: np.ndarray, kept: np.ndarray) -> None:
     if columns.participant is not None:
         codes, ids = table.texts(columns.participant)
         if silent := [ids[code] for code in np.setdiff1d(codes[missed], codes[kept]) if ids[code]]:
-            table.notes.append(
-                f"No response at all, and so no estimate, for participant {listed(silent, 10)}."
-            )
+            table.notes.append(f"No response at all, and so no estimate, for participant {listed(silent, 10)}.")
 
 
 def read_responses(table: Table, columns: Columns) -> dict[str, np.ndarray]:
@@ -88,18 +76,11 @@ def write_responses(
     """A frame with new responses in place of the old, and the meaning of its columns."""
     old = {kind: find_column(frame, name) or name for kind, name in columns.responses.items()}
     names = {kind: old.get(kind, kind) for kind in observed}
-    written = frame.drop(
-        columns=[name for kind, name in old.items() if kind not in observed], errors="ignore"
-    )
+    written = frame.drop(columns=[name for kind, name in old.items() if kind not in observed], errors="ignore")
     for kind, values in observed.items():
-        written[names[kind]] = (
-            _coded(frame, names[kind], columns.red, values) if kind == "choice" else values
-        )
+        written[names[kind]] = _coded(frame, names[kind], columns.red, values) if kind == "choice" else values
     return written, replace(
-        columns,
-        choice=names.get("choice"),
-        rating=names.get("rating"),
-        response_time=names.get("response_time"),
+        columns, choice=names.get("choice"), rating=names.get("rating"), response_time=names.get("response_time")
     )
 
 

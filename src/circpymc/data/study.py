@@ -12,10 +12,10 @@ import pandas as pd
 
 from circpymc import limits
 from circpymc.data import layouts, people, responses
-from circpymc.data.cells import Distinct, distinct
 from circpymc.data.evidence import ENCODINGS, Encoding, Evidence
 from circpymc.data.layouts import Columns
 from circpymc.data.reading import FILE_ROW, Files, read_rows
+from circpymc.data.sources import read_sources
 from circpymc.data.table import Table, find_column
 from circpymc.errors import DataError, InputError, check_choice, counted, listed
 
@@ -58,7 +58,10 @@ class Study:
     frame : DataFrame
         The rows that are trials with a response, in the user's order.
     columns : Columns
-    evidence : dict of str to Evidence
+    sources : dict of str to Evidence
+        Each source's evidence in each cell: each combination of evidence that occurs.
+    cells : Distinct
+        Each trial's cell.
     observed : dict of str to ndarray
         ``"choice"`` (1 for red), ``"rating"`` and ``"response_time"``, where given.
     participant, group : Categorical
@@ -101,18 +104,12 @@ class Study:
             participant or find_column(frame, *layouts.PARTICIPANT_NAMES),
             group or find_column(frame, *layouts.GROUP_NAMES),
             pair or find_column(frame, *layouts.PAIR_NAMES),
-            trial
-            if isinstance(trial, str)
-            else None
-            if trial is False
-            else find_column(frame, *layouts.TRIAL_NAMES),
+            trial if isinstance(trial, str) else None if trial is False else find_column(frame, *layouts.TRIAL_NAMES),
         )
         self._read(frame, columns, has_responses)
 
     @classmethod
-    def from_columns(
-        cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True
-    ) -> "Study":
+    def from_columns(cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True) -> "Study":
         """Read a frame whose columns' meaning is already settled."""
         study = cls.__new__(cls)
         study._read(frame, columns, has_responses)
@@ -121,18 +118,10 @@ class Study:
     def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
         table = Table(frame.copy(deep=False))
         self.rows, self.left_out = (
-            responses.keep_answered_trials(table, columns)
-            if has_responses
-            else (np.arange(len(frame)), 0)
+            responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)
         )
         self.observed = responses.read_responses(table, columns) if has_responses else {}
-        self.evidence: dict[str, Evidence] = {}
-        for name, source in columns.sources.items():
-            read = source.read(table, name)
-            if clash := read.keys() & self.evidence.keys():
-                raise InputError(f"Two sources are named {listed(clash)}. Rename one.")
-            self.evidence |= read
-        limits.check_limit("sources", len(self.evidence), limits.SOURCES, "Pool some into counts.")
+        self.sources, self.cells = read_sources(table, columns)
         self._people = people.read_people(table, columns, has_responses)
         self.participant, self.group = self._people.participant, self._people.group
         table.raise_problems()
@@ -163,7 +152,7 @@ class Study:
     @property
     def roles(self) -> list[str]:
         """The names under which sources have parameters."""
-        return list(dict.fromkeys(source.role for source in self.evidence.values()))
+        return list(dict.fromkeys(source.role for source in self.sources.values()))
 
     @cached_property
     def group_of_participant(self) -> np.ndarray:
@@ -173,41 +162,22 @@ class Study:
         return codes
 
     @cached_property
-    def cells(self) -> Distinct:
-        """The trials grouped by their evidence."""
-        arrays = (
-            values
-            for source in self.evidence.values()
-            for field, values in source.arrays.items()
-            if field != "k"  # It follows from the log-odds and n.
-        )
-        return distinct(arrays, len(self))
-
-    @property
-    def cell_evidence(self) -> list[Evidence]:
-        """Each source's evidence in each of `cells`."""
-        return [source.take(self.cells.example) for source in self.evidence.values()]
+    def evidence(self) -> dict[str, Evidence]:
+        """Each source's evidence on each trial."""
+        return {name: source.take(self.cells.code) for name, source in self.sources.items()}
 
     @property
     def description(self) -> str:
         """The study's size, in words."""
         sizes = np.bincount(self.group_of_participant)
-        groups = ", ".join(
-            f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True)
-        )
+        groups = ", ".join(f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True))
         split = f" in {len(sizes)} groups ({groups})" if len(sizes) > 1 else ""
         return f"{counted(len(self), 'trial')} by {counted(len(self.participants), 'participant')}{split}"
 
     def log_odds_by_role(self) -> dict[str, np.ndarray]:
         """Each role's evidence on each trial, summed over the sources that share it."""
-        sources = self.evidence.values()
-        return {
-            role: np.round(
-                np.sum([each.log_odds for each in sources if each.role == role], axis=0), 10
-            )
-            + 0.0
-            for role in self.roles
-        }
+        totals = {role: sum(each.log_odds for each in self.sources.values() if each.role == role) for role in self.roles}
+        return {role: (np.round(total, 10) + 0.0)[self.cells.code] for role, total in totals.items()}
 
     def read(self, data: pd.DataFrame | Files, *, has_responses: bool = True) -> "Study":
         """Read other trials whose columns mean what this study's do.
@@ -240,9 +210,7 @@ class Study:
         """The same trials, with groups and perhaps participants labelled as `known` labels them."""
         study = copy.copy(self)
         vars(study).pop("group_of_participant", None)
-        study.participant, study.group = people.match_people(
-            self._people, known._people, by_participant
-        )
+        study.participant, study.group = people.match_people(self._people, known._people, by_participant)
         return study
 
     def with_responses(self, observed: Mapping[str, np.ndarray]) -> "Study":
@@ -258,9 +226,7 @@ def as_study(data: Data, *, has_responses: bool = True) -> Study:
     if not isinstance(data, Study):
         return Study(data, has_responses=has_responses)
     if has_responses and not data.observed:
-        raise DataError(
-            "This is a design, with no responses. Simulate some with simulate(), or give real trials."
-        )
+        raise DataError("This is a design, with no responses. Simulate some with simulate(), or give real trials.")
     return data
 
 
@@ -269,28 +235,20 @@ def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None
     if isinstance(data, str | os.PathLike | list | tuple):
         data = read_rows(data, encoding, sheet)
     if not isinstance(data, pd.DataFrame):
-        raise DataError(
-            f"Give the trials as a DataFrame, a path or a Study, not {type(data).__name__}."
-        )
+        raise DataError(f"Give the trials as a DataFrame, a path or a Study, not {type(data).__name__}.")
     limits.check_limit("rows", len(data), limits.ROWS, "Split the study.")
     if data.empty:
         raise DataError("The table is empty. Give one row for each trial.")
     # Ids moved into the index would otherwise go unseen, and everyone be taken for one person.
     hidden = [name for name in data.index.names if name not in (None, FILE_ROW, *data.columns)]
-    return (
-        data.assign(**{str(name): data.index.get_level_values(name) for name in hidden})
-        if hidden
-        else data
-    )
+    return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
 
 
 def _usual_choice_column(frame: pd.DataFrame) -> str:
     return "choice" if find_column(frame, "Self", "lSelf") is None else "RedChoice"
 
 
-def _sources(
-    frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout: str | None
-) -> Mapping[str, Encoding]:
+def _sources(frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout: str | None) -> Mapping[str, Encoding]:
     if layout is not None:
         if sources is not None:
             raise InputError("Give sources or layout, not both.")

@@ -1,6 +1,6 @@
 """Reading a frame's columns while collecting every problem with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,9 +15,7 @@ def find_column(frame: pd.DataFrame, *names: str) -> str | None:
     for name in names:
         matches = [column for column in frame.columns if text.folded(column) == text.folded(name)]
         if len(matches) > 1 and matches.count(name) != 1:
-            raise DataError(
-                f"The columns {listed(matches)} could each be {name!r}. Rename or drop one."
-            )
+            raise DataError(f"The columns {listed(matches)} could each be {name!r}. Rename or drop one.")
         if matches:
             return name if name in matches else matches[0]
     return None
@@ -63,26 +61,34 @@ class Table:
 
     def texts(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's code, and the distinct cells as tidy text, of which the last is empty."""
+        codes, values = self._factorized(name)
+        return codes, [*map(text.tidy, values), ""]
+
+    def _factorized(self, name: str) -> tuple[np.ndarray, Iterable[object]]:
         column = self.column(name)
         if column is None:
-            return np.full(len(self.frame), -1), [""]
+            return np.full(len(self.frame), -1), []
         try:
-            codes, values = pd.factorize(column)
+            return pd.factorize(column)
         except (TypeError, NotImplementedError):  # Lists in cells, or a type that cannot be hashed.
-            codes, values = pd.factorize(np.array([str(cell) for cell in column], dtype=object))
-        return codes, [*map(text.tidy, values), ""]
+            return pd.factorize(np.array([str(cell) for cell in column], dtype=object))
+
+    def codes(self, name: str) -> np.ndarray:
+        """Integers that are equal where the cells are."""
+        column = self.column(name)
+        if column is not None and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iub":
+            return column.to_numpy()
+        return self._factorized(name)[0] + 1
 
     def is_empty(self, name: str) -> np.ndarray:
         """Which rows hold no value."""
         column = self.column(name)
         if column is not None and _is_numeric(column):
-            return np.isnan(column.to_numpy(float, na_value=np.nan))
+            return column.isna().to_numpy() if column.dtype.kind != "f" else np.isnan(column.to_numpy(float, na_value=np.nan))
         codes, texts = self.texts(name)
         return np.array([text.is_no_value(each) for each in texts])[codes]
 
-    def numbers(
-        self, name: str, if_missing: str = "Fill it in, or remove those rows."
-    ) -> np.ndarray:
+    def numbers(self, name: str, if_missing: str = "Fill it in, or remove those rows.") -> np.ndarray:
         """A column as finite floats, with NaN where a problem was noted."""
         column = self.column(name)
         if column is not None and _is_numeric(column):
@@ -111,10 +117,7 @@ class Table:
         values = self.numbers(name)
         outside = (values < 0) | (values > 1)
         self.flag(
-            name,
-            outside,
-            "a proportion must lie in [0, 1]",
-            "Divide percentages by 100, or write them with a % sign.",
+            name, outside, "a proportion must lie in [0, 1]", "Divide percentages by 100, or write them with a % sign."
         )
         return np.where(outside, np.nan, values)
 
@@ -135,9 +138,7 @@ class Table:
         is_red = keys == _answer(text.tidy(red))
         others = pd.Series(keys[codes][~is_red[codes]]).value_counts().index
         if not is_red.any():
-            self.flag(
-                name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red)."
-            )
+            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red).")
         else:
             is_third = np.isin(keys, [*others[1:], ""])[codes]
             self.flag(
@@ -152,11 +153,9 @@ class Table:
         """A column of labels: all integers or all text, in the user's order or else sorted."""
         codes, texts = self.texts(name)
         is_blank = np.array([text.is_blank(each) for each in texts])
-        self.flag(
-            name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row."
-        )
+        self.flag(name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row.")
         usual: dict[str, str] = {}
-        for i in np.argsort(-np.bincount(codes % len(texts), minlength=len(texts)), kind="stable"):
+        for i in np.argsort(-np.bincount(codes + 1, minlength=len(texts) + 1)[1:], kind="stable"):
             usual.setdefault(texts[i].casefold(), texts[i])
         spelt = [usual[each.casefold()] for each in texts]
         differs = np.array([a != b for a, b in zip(texts, spelt, strict=True)]) & ~is_blank
@@ -195,8 +194,5 @@ def _answer(cell: str) -> str:
 
 
 def _as_labels(levels: list[str]) -> pd.Index:
-    is_whole = all(
-        len(each) < 18 and each.removeprefix("-").isdecimal() and str(int(each)) == each
-        for each in levels
-    )
+    is_whole = all(len(each) < 18 and each.removeprefix("-").isdecimal() and str(int(each)) == each for each in levels)
     return pd.Index([int(each) for each in levels]) if is_whole else pd.Index(levels, dtype=object)

@@ -57,17 +57,9 @@ class _Runner:
             i = pending.pop()
             if i not in results and i not in needed:
                 needed.add(i)
-                pending.extend(
-                    self.steps[i].args
-                    if self.steps[i].op in PRIMITIVES and self._is_local(i, rows)
-                    else ()
-                )
+                pending.extend(self.steps[i].args if self.steps[i].op in PRIMITIVES and self._is_local(i, rows) else ())
         for i in sorted(needed):
-            results[i] = (
-                self._step(i, rows, results)
-                if self._is_local(i, rows)
-                else self.compute([i], None)[0]
-            )
+            results[i] = self._step(i, rows, results) if self._is_local(i, rows) else self.compute([i], None)[0]
         return [results[i] for i in wanted]
 
     def _is_local(self, i: int, rows: np.ndarray | None) -> bool:
@@ -79,23 +71,17 @@ class _Runner:
         if op == "constant":
             return np.full((1,) * self.ndim, detail)
         if op == "real":
-            array = np.asarray(
-                self.arrays[detail] if rows is None else self.arrays[detail][rows], float
-            )
+            array = np.asarray(self.arrays[detail] if rows is None else self.arrays[detail][rows], float)
             return array.reshape(array.shape + (1,) * (self.ndim - array.ndim))
         if op == "gather":
             index = self._index(args[1])
-            positions, inverse = np.unique(
-                index if rows is None else index[rows], return_inverse=True
-            )
+            positions, inverse = np.unique(index if rows is None else index[rows], return_inverse=True)
             return self._spread(args[0], positions)[inverse]
         if op == "sum":
             return self._spread(args[0], np.arange(self.lengths[detail])).sum(axis=0, keepdims=True)
         if op == "scatter":
             return self._scatter(
-                args[0],
-                self._index(args[1]),
-                np.arange(self.lengths[str(axis)]) if rows is None else rows,
+                args[0], self._index(args[1]), np.arange(self.lengths[str(axis)]) if rows is None else rows
             )
         return PRIMITIVES[op](*(results[arg] for arg in args))
 

@@ -45,9 +45,7 @@ class Kernel:
         lengths = {key.axis: len(values) for key, values in arrays.items()}
         lengths |= {key.axis: size for key, size in zip(self.parameters, sizes, strict=True)}
         data = [
-            np.ascontiguousarray(
-                arrays[step.detail], np.int64 if step.op == "index" else np.float64
-            )
+            np.ascontiguousarray(arrays[step.detail], np.int64 if step.op == "index" else np.float64)
             for step in (self.program.steps[i] for i in layout.data)
         ]
         _check_bounds(self.program, dict(zip(layout.data, data, strict=True)), lengths)
@@ -85,16 +83,12 @@ def compile_kernel(program: Program, parameters: tuple[Key, ...]) -> Kernel:
 
     # Numba hashes a closure's contents into its cache key, so `emit` goes in as a global.
     entry = type(_entry)(_entry.__code__, {"_emit": emit, "__name__": __name__})
-    return Kernel(
-        program, parameters, cached_cfunc(_LOG_DENSITY, entry, repr((program, parameters)))
-    )
+    return Kernel(program, parameters, cached_cfunc(_LOG_DENSITY, entry, repr((program, parameters))))
 
 
 def cached_cfunc(signature: Any, function: Any, identity: str) -> Any:
     """Compile a C function, keeping it in PyTensor's cache folder rather than beside our source."""
-    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(
-        (identity + _source_hash()).encode()
-    ).hexdigest()
+    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256((identity + _source_hash()).encode()).hexdigest()
     return numba.cfunc(signature, cache=True)(function)
 
 
@@ -131,28 +125,17 @@ class _Layout:
     def __init__(self, program: Program, parameters: tuple[Key, ...]) -> None:
         steps = program.steps
         looped = {step.detail for step in steps if step.op == "sum"}
-        self.axes = sorted(
-            filter(None, {step.axis for step in steps} | {key.axis for key in parameters} | looped)
-        )
+        self.axes = sorted(filter(None, {step.axis for step in steps} | {key.axis for key in parameters} | looped))
         self.data = [
-            i
-            for i, step in enumerate(steps)
-            if step.op in ("real", "index") and step.detail not in parameters
+            i for i, step in enumerate(steps) if step.op in ("real", "index") and step.detail not in parameters
         ]
 
 
 class _Emitter:
     """Writes a program's loops through Numba's code generator."""
 
-    def __init__(
-        self, program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder
-    ) -> None:
-        self.program, self.steps, self.parameters, self.builder = (
-            program,
-            program.steps,
-            parameters,
-            builder,
-        )
+    def __init__(self, program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder) -> None:
+        self.program, self.steps, self.parameters, self.builder = (program, program.steps, parameters, builder)
         self.plan = schedule(program)
         self.lengths: dict[str | None, Any] = {None: INT(1)}
         self.pointers: dict[int, Any] = {}
@@ -163,26 +146,20 @@ class _Emitter:
         workspace = self._allocate(context)
         for loop in self.plan.loops:
             self._run(loop)
-        outputs = [(density, None)] + [
-            (b.gep(gradient, [starts[key]]), key.axis) for key in self.parameters
-        ]
+        outputs = [(density, None)] + [(b.gep(gradient, [starts[key]]), key.axis) for key in self.parameters]
         # Zero times a number is zero, unless that number is infinite or NaN.
         probe = cgutils.alloca_once_value(b, DOUBLE(0.0))
         for output, (target, axis) in zip(self.program.outputs, outputs, strict=True):
             with cgutils.for_range(b, self.lengths[axis]) as each:
                 value = self._read(b, self.pointers, output, each.index)
                 b.store(value, b.gep(target, [each.index]))
-                b.store(
-                    b.fadd(b.load(probe), b.fmul(value, DOUBLE(0.0)), flags=("reassoc",)), probe
-                )
+                b.store(b.fadd(b.load(probe), b.fmul(value, DOUBLE(0.0)), flags=("reassoc",)), probe)
         context.nrt.free(b, workspace)
         return b.select(b.fcmp_ordered("==", b.load(probe), DOUBLE(0.0)), INT(0), INT(_NOT_FINITE))
 
     def _locate_inputs(self, position: Any, table: Any) -> dict[Key, Any]:
         b, layout = self.builder, _Layout(self.program, self.parameters)
-        entries = (
-            b.load(b.gep(table, [INT(i)])) for i in range(len(layout.axes) + len(layout.data))
-        )
+        entries = (b.load(b.gep(table, [INT(i)])) for i in range(len(layout.axes) + len(layout.data)))
         self.lengths |= {axis: next(entries) for axis in layout.axes}
         for i in layout.data:
             kind = INT if self.steps[i].op == "index" else DOUBLE
@@ -200,9 +177,7 @@ class _Emitter:
         b, offsets, end = self.builder, [], INT(0)
         for i in self.plan.stored:
             offsets.append(end)
-            end = b.add(
-                end, b.and_(b.add(self.lengths[self.steps[i].axis], INT(_LINE - 1)), INT(-_LINE))
-            )
+            end = b.add(end, b.and_(b.add(self.lengths[self.steps[i].axis], INT(_LINE - 1)), INT(-_LINE)))
         block = context.nrt.allocate(b, b.mul(b.add(end, INT(_LINE)), INT(8)))
         misalignment = b.and_(b.neg(b.ptrtoint(block, INT)), INT(8 * _LINE - 1))
         aligned = b.bitcast(b.gep(block, [misalignment]), DOUBLE.as_pointer())
@@ -213,14 +188,10 @@ class _Emitter:
     def _run(self, loop: Loop) -> None:
         """Emit a loop as a function, whose arguments can be declared not to overlap."""
         outer = self.builder
-        touched = sorted(
-            {i for step in loop.steps for i in (step, *self.steps[step].args) if i in self.pointers}
-        )
+        touched = sorted({i for step in loop.steps for i in (step, *self.steps[step].args) if i in self.pointers})
         for i in loop.steps:
             if self.steps[i].op in ("scatter", "sum"):
-                cgutils.memset(
-                    outer, self.pointers[i], outer.mul(self.lengths[self.steps[i].axis], INT(8)), 0
-                )
+                cgutils.memset(outer, self.pointers[i], outer.mul(self.lengths[self.steps[i].axis], INT(8)), 0)
         signature = ir.FunctionType(ir.VoidType(), [INT, *(self.pointers[i].type for i in touched)])
         function = ir.Function(outer.module, signature, outer.module.get_unique_name("loop"))
         function.linkage = "internal"
@@ -250,9 +221,7 @@ class _Emitter:
                     total = pointers[i] if op == "sum" else element(i, args[1])
                     b.store(b.fadd(b.load(total), value(args[0]), flags=("reassoc", "nsz")), total)
                     continue
-                values[i] = (
-                    b.load(element(*args)) if op == "gather" else EMITTERS[op](b, *map(value, args))
-                )
+                values[i] = b.load(element(*args)) if op == "gather" else EMITTERS[op](b, *map(value, args))
                 if i in pointers:
                     b.store(values[i], b.gep(pointers[i], [each.index], inbounds=True))
 

@@ -59,10 +59,7 @@ def schedule(program: Program) -> Schedule:
         new = _missing(steps, wanted, done)
         done.update(new)
         is_scalar = {i: _loop_axis(steps[i]) is None for i in new}
-        loops += [
-            Loop(None, [i for i in new if is_scalar[i]]),
-            Loop(axis, [i for i in new if not is_scalar[i]]),
-        ]
+        loops += [Loop(None, [i for i in new if is_scalar[i]]), Loop(axis, [i for i in new if not is_scalar[i]])]
     loops = [loop for loop in loops if loop.steps]
     return Schedule(loops, _stored(program, loops))
 

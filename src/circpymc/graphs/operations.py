@@ -45,9 +45,7 @@ def _decay(do: Any, x: int) -> int:
 
 
 def _sigmoid(do: Any, x: int) -> int:
-    return do(
-        "truediv", do("switch", do("lt", x, 0.0), _decay(do, x), 1.0), do("add", 1.0, _decay(do, x))
-    )
+    return do("truediv", do("switch", do("lt", x, 0.0), _decay(do, x), 1.0), do("add", 1.0, _decay(do, x)))
 
 
 def _tanh(do: Any, x: int) -> int:
@@ -88,6 +86,8 @@ COMPOUND: dict[str, Callable[..., int]] = {
     "ge": lambda do, a, b: do("le", b, a),
     "neq": lambda do, a, b: do("invert", do("eq", a, b)),
     "truth": lambda do, x: do("neq", x, 0.0),
+    "isinf": lambda do, x: do("eq", do("abs", x), float("inf")),
+    "isnan": lambda do, x: do("neq", x, x),
     "invert": lambda do, x: do("sub", 1.0, x),
     "and": lambda do, a, b: do("mul", a, b),
     "or": lambda do, a, b: do("maximum", a, b),

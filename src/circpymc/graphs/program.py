@@ -14,26 +14,13 @@ from pytensor.tensor.basic import Alloc, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.subtensor import (
-    AdvancedIncSubtensor,
-    AdvancedSubtensor,
-    IncSubtensor,
-    Subtensor,
-)
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
 from circpymc.errors import InputError
 from circpymc.graphs.inputs import Inputs
 from circpymc.graphs.operations import COMPOUND, PRIMITIVES
 
-_PASS_THROUGH = (
-    DimShuffle,
-    CheckAndRaise,
-    SpecifyShape,
-    TypeCastingOp,
-    Alloc,
-    ScalarFromTensor,
-    TensorFromScalar,
-)
+_PASS_THROUGH = (DimShuffle, CheckAndRaise, SpecifyShape, TypeCastingOp, Alloc, ScalarFromTensor, TensorFromScalar)
 
 
 class Step(NamedTuple):
@@ -68,8 +55,7 @@ def flatten(inputs: Inputs, outputs: Sequence[Variable]) -> Program:
     builder = _Builder()
     known = {
         variable: _Value(
-            builder.add(Step("index" if variable.dtype == "int64" else "real", (), key.axis, key)),
-            key.axis,
+            builder.add(Step("index" if variable.dtype == "int64" else "real", (), key.axis, key)), key.axis
         )
         for key, variable in inputs.variables.items()
     }
@@ -132,9 +118,7 @@ class _Builder:
         axis = next(filter(None, (self.steps[arg].axis for arg in args)), None)
         return self.add(Step(op, args, axis))
 
-    def graph(
-        self, known: Mapping[Any, _Value | str], outputs: Sequence[Variable]
-    ) -> list[_Value | str]:
+    def graph(self, known: Mapping[Any, _Value | str], outputs: Sequence[Variable]) -> list[_Value | str]:
         """Translate a graph. What cannot be translated is kept as its name, and fails only if used."""
         values = dict(known)
 
@@ -144,9 +128,7 @@ class _Builder:
             return values.get(variable, f"the array {variable}")
 
         for node in toposort(outputs, blockers=known):
-            values.update(
-                zip(node.outputs, self._node(node, [*map(look_up, node.inputs)]), strict=True)
-            )
+            values.update(zip(node.outputs, self._node(node, [*map(look_up, node.inputs)]), strict=True))
         return [*map(look_up, outputs)]
 
     def _node(self, node: Apply, inputs: list[_Value | str]) -> Sequence[_Value | str]:
@@ -159,14 +141,10 @@ class _Builder:
         translate: Callable[[Any, list[_Value]], _Value | str] | None = None
         if isinstance(op, Elemwise):
             translate = self._elementwise
-        elif isinstance(
-            op, Sum | Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor
-        ):
+        elif isinstance(op, Sum | Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor):
             translate = self._across_axes
         if translate is None or len(values) < len(inputs):
-            return [next((each for each in inputs if isinstance(each, str)), str(op))] * len(
-                node.outputs
-            )
+            return [next((each for each in inputs if isinstance(each, str)), str(op))] * len(node.outputs)
         return [translate(op, values)]
 
     def _elementwise(self, op: Elemwise, inputs: list[_Value]) -> _Value | str:
@@ -183,26 +161,18 @@ class _Builder:
         if name in PRIMITIVES or name in COMPOUND:
             return _Value(self(name, *args), axis)
         numbers = [self.value_of(arg) for arg in args]
-        return (
-            str(op) if None in numbers else _Value(self.constant(op.scalar_op.impl(*numbers)), axis)
-        )
+        return str(op) if None in numbers else _Value(self.constant(op.scalar_op.impl(*numbers)), axis)
 
     def _across_axes(self, op: Any, inputs: list[_Value]) -> _Value | str:
         first = inputs[0]
         if isinstance(op, Sum):
-            return (
-                _Value(self.add(Step("sum", (first.step,), None, first.axis)), None)
-                if first.axis
-                else first
-            )
+            return _Value(self.add(Step("sum", (first.step,), None, first.axis)), None) if first.axis else first
         if tuple(op.idx_list) != (0,) or getattr(op, "set_instead_of_inc", False):
             return str(op)
         index = inputs[-1]
         if isinstance(op, Subtensor | AdvancedSubtensor):
             if self.steps[first.step].axis is None:
                 return _Value(first.step, index.axis)
-            return _Value(
-                self.add(Step("gather", (first.step, index.step), index.axis)), index.axis
-            )
+            return _Value(self.add(Step("gather", (first.step, index.step), index.axis)), index.axis)
         scattered = self.add(Step("scatter", (inputs[1].step, index.step), first.axis, index.axis))
         return _Value(self("add", first.step, scattered), first.axis)

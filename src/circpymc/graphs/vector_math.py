@@ -22,9 +22,7 @@ def _polynomial(b: ir.IRBuilder, x: Any, coefficients: list[float]) -> Any:
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[-1:] if len(terms) % 2 else []
-        terms = [
-            b.fadd(low, b.fmul(high, x, flags=_FUSE), flags=_FUSE) for low, high in pairs
-        ] + odd_one
+        terms = [b.fadd(low, b.fmul(high, x, flags=_FUSE), flags=_FUSE) for low, high in pairs] + odd_one
         x = b.fmul(x, x)
     return terms[0]
 
@@ -36,9 +34,7 @@ def _where(b: ir.IRBuilder, x: Any, relation: str, bound: float, then: Any, othe
 def _exp_less(b: ir.IRBuilder, x: Any, offset: float) -> Any:
     """exp(x) - offset, as 2ⁿ·expm1(r) + (2ⁿ - offset) with |r| ≤ ln(2)/2."""
     held = _where(b, x, "<", -709.0, DOUBLE(-709.0), x)
-    shifted = b.fadd(
-        b.fmul(held, DOUBLE(1 / math.log(2)), flags=_FUSE), DOUBLE(_ROUNDER), flags=_FUSE
-    )
+    shifted = b.fadd(b.fmul(held, DOUBLE(1 / math.log(2)), flags=_FUSE), DOUBLE(_ROUNDER), flags=_FUSE)
     n = b.fsub(shifted, DOUBLE(_ROUNDER))
     r = held
     for part in (_LN2_HIGH, _LN2_LOW):
@@ -87,9 +83,7 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "mul": lambda b, x, y: b.fmul(x, y, flags=_FUSE),
     "neg": lambda b, x: b.fneg(x),
     "reciprocal": lambda b, x: b.fdiv(DOUBLE(1.0), x),
-    "sign": lambda b, x: _where(
-        b, x, ">", 0.0, DOUBLE(1.0), _where(b, x, "<", 0.0, DOUBLE(-1.0), x)
-    ),
+    "sign": lambda b, x: _where(b, x, ">", 0.0, DOUBLE(1.0), _where(b, x, "<", 0.0, DOUBLE(-1.0), x)),
     "maximum": lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x),
     "minimum": lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x),
     "lt": _compare("<"),

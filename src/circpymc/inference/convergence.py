@@ -97,9 +97,7 @@ class Convergence:
         if self.table.empty:
             return "exact: there are no parameters to sample"
         if not self.ok:
-            return "NOT CONVERGED. Do not report these numbers." + "".join(
-                f"\n- {each}" for each in self.problems
-            )
+            return "NOT CONVERGED. Do not report these numbers." + "".join(f"\n- {each}" for each in self.problems)
         least = self.table.min()
         return (
             f"converged: R-hat at most {self.table['r_hat'].max():.3f}, bulk ESS at least {least['ess_bulk']:,.0f}, "
@@ -109,16 +107,12 @@ class Convergence:
     __repr__ = __str__
 
 
-def diagnose(
-    values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], standard: Standard
-) -> Convergence:
+def diagnose(values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], standard: Standard) -> Convergence:
     """Check the draws of each labelled value, which have the shape (chains, draws)."""
     with np.errstate(all="ignore"):
         rows = [_mixing(draws) for draws in values.values()]
         bfmi = float(np.min(array_stats.bfmi(statistics["energy"]))) if values else np.nan
-    table = pd.DataFrame(
-        rows, index=list(values), columns=["r_hat", "ess_bulk", "ess_tail"], dtype=float
-    )
+    table = pd.DataFrame(rows, index=list(values), columns=["r_hat", "ess_bulk", "ess_tail"], dtype=float)
     return Convergence(table, int(np.sum(statistics.get("diverging", 0))), bfmi, standard)
 
 
@@ -128,14 +122,8 @@ def _mixing(draws: np.ndarray) -> tuple[float, float, float]:
     whole, draws = draws, np.hstack([draws[:, :half], draws[:, -half:]])
     low, median, high = np.quantile(np.sort(whole, axis=None), [0.05, 0.5, 0.95])
     scores, folded = _normal_scores(draws), _normal_scores(np.abs(draws - median))
-    r_hat = (
-        max(array_stats.rhat(each, method="split") for each in (scores, folded))
-        if len(draws) > 1
-        else np.nan
-    )
-    bulk, *tails = (
-        array_stats.ess(each, method="mean") for each in (scores, draws <= low, draws <= high)
-    )
+    r_hat = max(array_stats.rhat(each, method="split") for each in (scores, folded)) if len(draws) > 1 else np.nan
+    bulk, *tails = (array_stats.ess(each, method="mean") for each in (scores, draws <= low, draws <= high))
     return r_hat, bulk, min(tails)
 
 

@@ -30,21 +30,13 @@ class Finding(ABC):
         return f"{self.verdict}\n\n{table.to_string(max_rows=40, index=has_labels, float_format=number)}"
 
     def _repr_html_(self) -> str:
-        table = self.brief().to_html(
-            max_rows=40, index=any(self.table.index.names), float_format=number
-        )
+        table = self.brief().to_html(max_rows=40, index=any(self.table.index.names), float_format=number)
         return f'<div class="tex2jax_ignore mathjax_ignore"><p style="white-space:pre-line">{html.escape(self.verdict)}</p>{table}</div>'
 
 
 def number(value: float) -> str:
     """A number with as many decimals as its size deserves."""
-    return (
-        f"{value:,.1f}"
-        if abs(value) >= 100
-        else f"{value:.2f}"
-        if abs(value) >= 10
-        else f"{value:.3f}"
-    )
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
 def unconverged(names: list[str]) -> str:

@@ -80,9 +80,7 @@ def fit(
         "seed": seed,
         "target_accept": target_accept,
     }
-    built, settings = prepare(
-        as_study(data), model, level, priors=priors, sampler=sampler, **given, **options
-    )
+    built, settings = prepare(as_study(data), model, level, priors=priors, sampler=sampler, **given, **options)
     with progress_bar(built.name, progressbar and bool(built.structure.keys)) as progress:
         drawn = sample(built, built.response.outcome(built.study.observed), settings, progress)
     result = Fit(built, drawn, _versions())
@@ -90,21 +88,14 @@ def fit(
     return result
 
 
-def prepare(
-    study: Study, model: str | Agent, level: str | None, **arguments: Any
-) -> tuple[Model, Settings]:
+def prepare(study: Study, model: str | Agent, level: str | None, **arguments: Any) -> tuple[Model, Settings]:
     """Sort `fit`'s keyword arguments into a model and settings, checking them all."""
     for name in arguments:
         check_choice("option", name, ["priors", *SETTING_NAMES, "progressbar", *OPTION_NAMES])
-    settings = Settings(
-        **{name: arguments.pop(name) for name in SETTING_NAMES if name in arguments}
-    )
+    settings = Settings(**{name: arguments.pop(name) for name in SETTING_NAMES if name in arguments})
     return Model(specify(study, model, level, **arguments), study), settings
 
 
 @cache
 def _versions() -> dict[str, str]:
-    return {
-        name: version(name)
-        for name in ("circpymc", "pymc", "pytensor", "nutpie", "numba", "arviz-stats", "numpy")
-    }
+    return {name: version(name) for name in ("circpymc", "pymc", "pytensor", "nutpie", "numba", "arviz-stats", "numpy")}

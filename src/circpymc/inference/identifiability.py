@@ -29,11 +29,7 @@ def cautions(model: Model, state: Draws) -> list[str]:
 def _about_evidence(study: Study) -> Iterator[str]:
     for role in study.roles:
         values = np.unique(
-            [
-                each.log_odds[study.cells.example]
-                for each in study.evidence.values()
-                if each.role == role
-            ]
+            [each.log_odds for each in study.sources.values() if each.role == role]
         )
         if not values.any():
             yield f"The source {role!r} is always neutral, so nothing can be learned about how it is weighed."
@@ -46,22 +42,15 @@ def _about_responses(study: Study) -> Iterator[str]:
         return
     choice, cells = study.observed["choice"], study.cells
     share = cells.total(choice) / cells.total()
-    total = sum(source.log_odds[cells.example] for source in study.evidence.values())
+    total = sum(source.log_odds for source in study.sources.values())
     is_decided = np.abs(total) > 1e-9
     if np.ptp(choice) == 0 and len(choice) > 1:
         yield "Every choice is the same, so the evidence explains nothing and the weights say nothing about its use."
-    elif (
-        is_decided.any()
-        and (np.isin(share, (0, 1)) & (cells.total() > 1) | (share == (total > 0)))[
-            is_decided
-        ].all()
-    ):
+    elif is_decided.any() and (np.isin(share, (0, 1)) & (cells.total() > 1) | (share == (total > 0)))[is_decided].all():
         yield "The evidence determines every choice, so the data bound the weights only from below. Their size is the prior's."
     elif len(study.participants) > 1:
         people = distinct([study.participant.codes], len(study))
-        is_constant = np.isin(people.total(choice) / people.total(), (0, 1)) & (
-            people.total() >= _FEW_TRIALS
-        )
+        is_constant = np.isin(people.total(choice) / people.total(), (0, 1)) & (people.total() >= _FEW_TRIALS)
         if is_constant.any():
             yield f"Participant {listed(study.participants[is_constant], 5)} always gave one answer, which says little about their use of evidence."
 
@@ -85,8 +74,7 @@ def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
     vague = [
         each.parameter
         for each in predictors
-        if np.median(state[each.baseline.key].std(axis=1))
-        > _BARELY_NARROWED * each.baseline.prior.sd
+        if np.median(state[each.baseline.key].std(axis=1)) > _BARELY_NARROWED * each.baseline.prior.sd
     ]
     if vague:
         yield f"{listed(vague)}: not identified. The data barely narrow the prior, so the estimate is the prior's."
@@ -95,14 +83,7 @@ def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
     else:
         levels = list(np.stack([state[each.baseline.key][:20] for each in predictors], axis=1))
     with np.errstate(all="ignore"):
-        inflation = [
-            np.diag(np.linalg.pinv(np.atleast_2d(np.nan_to_num(np.corrcoef(each)))))
-            for each in levels
-        ]
+        inflation = [np.diag(np.linalg.pinv(np.atleast_2d(np.nan_to_num(np.corrcoef(each))))) for each in levels]
     explained = 1 - 1 / np.maximum(np.median(inflation, axis=0), 1)
-    if traded := [
-        each.parameter
-        for each, share in zip(predictors, explained, strict=True)
-        if share > _TRADED_OFF
-    ]:
+    if traded := [each.parameter for each, share in zip(predictors, explained, strict=True) if share > _TRADED_OFF]:
         yield f"{listed(traded)}: not identified separately. Each trades off against the other parameters, so do not interpret one alone; fix one with fixed=."

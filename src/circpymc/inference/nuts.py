@@ -75,9 +75,7 @@ def run_nuts(
 
     values = np.empty((kernel.size, chains, run.draws))
     for chain, batch in enumerate(positions):
-        values[:, chain] = (
-            after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
-        )
+        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
     every = {
         ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics])
         for theirs, ours in STATISTICS.items()
@@ -98,9 +96,7 @@ def _wait(sampler: Any, tick: Callable[[], None]) -> Any:
         raise
 
 
-def _as_nutpie_model(
-    kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]
-) -> CompiledPyMCModel:
+def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]) -> CompiledPyMCModel:
     """nutpie's record of a compiled model, which takes any pair of C functions."""
     return CompiledPyMCModel(
         compiled_logp_func=kernel.function,
@@ -130,7 +126,5 @@ def _copy_position(size: int, _: int, position: Any, stored: Any, table: Any) ->
 def _copier() -> Any:
     doubles = types.CPointer(types.double)
     return cached_cfunc(
-        types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr),
-        _copy_position,
-        "copy",
+        types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr), _copy_position, "copy"
     )

@@ -31,10 +31,7 @@ class Posterior:
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
         starts = model.response.start(outcome)
         boxes = dict.fromkeys(model.structure.keys, (0.0, 0.5))
-        boxes |= {
-            each.baseline.key: (starts.get(each.parameter, 0.0), 1.0)
-            for each in model.structure.predictors
-        }
+        boxes |= {each.baseline.key: (starts.get(each.parameter, 0.0), 1.0) for each in model.structure.predictors}
         boxes |= {effect.spread.key: (-1.0, 0.5) for effect in model.structure.effects}
         centre, reach = np.repeat(list(boxes.values()), [sizes[key] for key in boxes], axis=0).T
         return cls(model, arrays, centre, reach)
@@ -53,10 +50,7 @@ class Posterior:
         """The states at positions of shape (length, draws), written over those positions."""
         vectors, program = self._split(positions), density(self.model.structure).state
         for part in chunks(positions.shape[1], max(map(len, vectors.values()))):
-            results = [
-                result.copy()
-                for result in run(program, {**self.arrays, **take_draws(vectors, part)})
-            ]
+            results = [result.copy() for result in run(program, {**self.arrays, **take_draws(vectors, part)})]
             for vector, result in zip(vectors.values(), results, strict=True):
                 vector[:, part] = result
         return vectors
@@ -64,15 +58,9 @@ class Posterior:
     def recentred(self, positions: np.ndarray) -> "Posterior":
         """The same posterior, in coordinates fitted to some of its draws."""
         structure = self.model.structure
-        conditionals = run(
-            density(structure).conditionals, {**self.arrays, **self._split(positions)}
-        )
+        conditionals = run(density(structure).conditionals, {**self.arrays, **self._split(positions)})
         return replace(self, arrays={**self.arrays, **centring.fitted(structure, conditionals)})
 
     def _split(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
         keys, sizes = self.model.structure.keys, self.model.regression.sizes
-        return dict(
-            zip(
-                keys, np.split(positions, np.cumsum([sizes[key] for key in keys])[:-1]), strict=True
-            )
-        )
+        return dict(zip(keys, np.split(positions, np.cumsum([sizes[key] for key in keys])[:-1]), strict=True))

@@ -28,20 +28,14 @@ class Target(NamedTuple):
 
 
 def target(
-    model: Model,
-    state: Draws,
-    trials: Data | None,
-    participants: str | None,
-    rng: np.random.Generator,
+    model: Model, state: Draws, trials: Data | None, participants: str | None, rng: np.random.Generator
 ) -> Target:
     """Prepare a prediction for known, typical or new participants."""
     study = model.study if trials is None else _read_like(model, trials)
     regression = model.regression
     is_unpooled = regression.depends_on("participant")
     if participants is None:
-        participants = (
-            "known" if study.columns.participant is not None or is_unpooled else "typical"
-        )
+        participants = "known" if study.columns.participant is not None or is_unpooled else "typical"
     check_choice("kind of participants", participants, ["known", "typical", "new"])
     if is_unpooled and participants != "known":
         raise InputError(
@@ -49,8 +43,7 @@ def target(
         )
     if study is not model.study:
         study = study.among(
-            model.study,
-            by_participant=participants == "known" and "participant" in regression.variables,
+            model.study, by_participant=participants == "known" and "participant" in regression.variables
         )
         if regression.depends_on("group") and study.group.dtype != model.study.group.dtype:
             raise DataError(
@@ -67,14 +60,11 @@ def target(
             for each in model.structure.effects
         }
         limits.check_limit(
-            "new effects",
-            sum(a * b for a, b in shapes.values()),
-            limits.STORED_VALUES,
-            "Predict fewer people at once.",
+            "new effects", sum(a * b for a, b in shapes.values()), limits.STORED_VALUES, "Predict fewer people at once."
         )
         draw = rng.standard_normal if participants == "new" else np.zeros
         state = {**state, **{key: draw(shape) for key, shape in shapes.items()}}
-    cells = collapse(study.cell_evidence, study.cells.code, units.trials.code)
+    cells = collapse(list(study.sources.values()), study.cells.code, units.trials.code)
     return Target(study, cells._replace(arrays=cells.arrays | arrays), state)
 
 
@@ -83,18 +73,14 @@ def _read_like(model: Model, trials: Data) -> Study:
     if not isinstance(trials, Study):
         frame = as_frame(trials)
         is_alike = any(find_column(frame, name) for name in known.columns.evidence)
-        trials = (
-            known.read(frame, has_responses=False)
-            if is_alike
-            else as_study(frame, has_responses=False)
-        )
-    found = [(name, source.role) for name, source in trials.evidence.items()]
+        trials = known.read(frame, has_responses=False) if is_alike else as_study(frame, has_responses=False)
+    found = [(name, source.role) for name, source in trials.sources.items()]
     needed = model.structure.sources
     if found != [each[:2] for each in needed] or any(
-        set(each.fields) - trials.evidence[each.name].arrays.keys() for each in needed
+        set(each.fields) - trials.sources[each.name].arrays.keys() for each in needed
     ):
         raise DataError(
-            f"The trials must give the fit's sources, {listed(known.evidence)}, in its order and kind: {known.columns.sources}."
+            f"The trials must give the fit's sources, {listed(known.sources)}, in its order and kind: {known.columns.sources}."
         )
     return trials
 
@@ -107,30 +93,21 @@ def summarise(model: Model, target: Target, what: str, prob: float | None) -> pd
             name = COLUMN_NAMES.get(measure, measure)
             summary = {name: draws.mean(axis=1)}
             if prob is not None:
-                summary |= {
-                    f"{name}_{end}": values
-                    for end, values in interval(draws, prob).items()
-                    if end != "median"
-                }
+                summary |= {f"{name}_{end}": values for end, values in interval(draws, prob).items() if end != "median"}
             for column, values in summary.items():
                 if column not in columns:
                     columns[column] = np.empty(target.cells.trials.size)
                 columns[column][part] = values
     return pd.DataFrame(
-        {name: values[target.cells.trials.code] for name, values in columns.items()},
-        target.study.index,
+        {name: values[target.cells.trials.code] for name, values in columns.items()}, target.study.index
     )
 
 
 def all_draws(model: Model, target: Target, what: str, run: Run) -> xr.Dataset:
     """Every draw for every trial of what `Model.compute` gives."""
     size = len(target.study) * run.chains * run.draws
-    limits.check_limit(
-        "values", size, limits.STORED_VALUES, "Ask for a summary, or for fewer trials at once."
-    )
-    parts = [
-        results for _, results in model.compute_in_chunks(what, target.cells.arrays, target.state)
-    ]
+    limits.check_limit("values", size, limits.STORED_VALUES, "Ask for a summary, or for fewer trials at once.")
+    parts = [results for _, results in model.compute_in_chunks(what, target.cells.arrays, target.state)]
     variables = {
         COLUMN_NAMES.get(name, name): (
             ("chain", "draw", "trial"),
@@ -141,6 +118,5 @@ def all_draws(model: Model, target: Target, what: str, run: Run) -> xr.Dataset:
         for name in parts[0]
     }
     return xr.Dataset(
-        variables,
-        {"chain": np.arange(run.chains), "draw": np.arange(run.draws), "trial": target.study.rows},
+        variables, {"chain": np.arange(run.chains), "draw": np.arange(run.draws), "trial": target.study.rows}
     )

@@ -97,22 +97,14 @@ class Fit:
     def idata(self) -> xr.DataTree:
         """The draws, the sampler's statistics and the responses, as ArviZ expects them."""
         posterior = self.model.dataset(self.sample.values, self.run.chains, self.run.draws)
-        statistics = {
-            name: (("chain", "draw"), values) for name, values in self.sample.statistics.items()
-        }
+        statistics = {name: (("chain", "draw"), values) for name, values in self.sample.statistics.items()}
         response = self.model.response
-        observed = (
-            self.study.observed["choice"].astype(np.int8) if response.is_linear else self.outcome
-        )
+        observed = self.study.observed["choice"].astype(np.int8) if response.is_linear else self.outcome
         return xr.DataTree.from_dict(
             {
                 "posterior": posterior,
-                "sample_stats": xr.Dataset(
-                    statistics, {dim: posterior[dim] for dim in ("chain", "draw")}
-                ),
-                "observed_data": xr.Dataset(
-                    {response.name: ("trial", observed)}, {"trial": self.study.rows}
-                ),
+                "sample_stats": xr.Dataset(statistics, {dim: posterior[dim] for dim in ("chain", "draw")}),
+                "observed_data": xr.Dataset({response.name: ("trial", observed)}, {"trial": self.study.rows}),
             }
         )
 
@@ -138,15 +130,10 @@ class Fit:
             if each.kind != "participant"
             or (each.parameter not in has_typical if participants is None else participants)
         ]
-        draws = np.concatenate(
-            [self.sample.values[each.name] for each in shown] or [np.empty((0, 2))]
-        )
-        labels = pd.Index(
-            [label for each in shown for label in self.model.labels(each)], name="parameter"
-        )
+        draws = np.concatenate([self.sample.values[each.name] for each in shown] or [np.empty((0, 2))])
+        labels = pd.Index([label for each in shown for label in self.model.labels(each)], name="parameter")
         table = pd.DataFrame(
-            {"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1), **interval(draws, prob)},
-            labels,
+            {"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1), **interval(draws, prob)}, labels
         )
         return table.join(self.convergence.table)
 
@@ -195,19 +182,12 @@ class Fit:
         xarray.DataTree
         """
         size = len(self.study) * count_draws(self.sample.state)
-        limits.check_limit(
-            "log-likelihood values",
-            size,
-            limits.STORED_VALUES,
-            "circpymc.loo(fit) needs none stored.",
-        )
-        target = prediction.Target(
-            self.study, self.model.cells(self.outcome, by_outcome=True), self.sample.state
-        )
+        limits.check_limit("log-likelihood values", size, limits.STORED_VALUES, "circpymc.loo(fit) needs none stored.")
+        target = prediction.Target(self.study, self.model.cells(self.outcome, by_outcome=True), self.sample.state)
         tree = self.idata.copy()
-        tree["log_likelihood"] = prediction.all_draws(
-            self.model, target, "log_density", self.run
-        ).rename(log_density=self.model.response.name)
+        tree["log_likelihood"] = prediction.all_draws(self.model, target, "log_density", self.run).rename(
+            log_density=self.model.response.name
+        )
         return tree
 
     def save(self, path: PathLike) -> Path:
@@ -235,9 +215,7 @@ class Fit:
             if self.sample.state
             else "",
             "Data": self.study.description,
-            "Evidence": "\n".join(
-                f"{name}: {source}" for name, source in self.study.columns.sources.items()
-            ),
+            "Evidence": "\n".join(f"{name}: {source}" for name, source in self.study.columns.sources.items()),
             "Sampling": str(self.run) if self.sample.state else "",
             "Convergence": str(self.convergence),
             "Notes": "\n".join(self.notes),
@@ -245,14 +223,9 @@ class Fit:
         return {heading: text for heading, text in lines.items() if text}
 
     def __repr__(self) -> str:
-        lines = [
-            f"{heading:<12} " + text.replace("\n", "\n" + " " * 13)
-            for heading, text in self.facts().items()
-        ]
+        lines = [f"{heading:<12} " + text.replace("\n", "\n" + " " * 13) for heading, text in self.facts().items()]
         table = self._short_summary()
-        return "\n".join(
-            lines if table.empty else [*lines, "", table.to_string(max_rows=60, index_names=False)]
-        )
+        return "\n".join(lines if table.empty else [*lines, "", table.to_string(max_rows=60, index_names=False)])
 
     def _repr_html_(self) -> str:
         cell = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
@@ -272,9 +245,7 @@ class Fit:
 def as_fit(fit: object) -> Fit:
     """Raise unless `fit` is one."""
     if not isinstance(fit, Fit):
-        raise InputError(
-            f"This needs a Fit, from circpymc.fit or circpymc.load, not {type(fit).__name__}."
-        )
+        raise InputError(f"This needs a Fit, from circpymc.fit or circpymc.load, not {type(fit).__name__}.")
     return fit
 
 

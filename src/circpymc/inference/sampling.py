@@ -47,20 +47,14 @@ def sample(
     """
     run = settings.first_attempt(500 if is_replicate else 2000 if model.structure.effects else 1000)
     if not model.structure.keys:
-        return Sample(
-            {}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS)
-        )
+        return Sample({}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS))
     limits.check_limit(
         "stored values",
         stored_values(model, run),
         limits.STORED_VALUES,
         "Ask for fewer draws, warm-up draws or chains.",
     )
-    draw = (
-        _with_kernel(model, outcome, keep, run, progress)
-        if run.sampler == "nutpie"
-        else _with_other_sampler(model)
-    )
+    draw = _with_kernel(model, outcome, keep, run, progress) if run.sampler == "nutpie" else _with_other_sampler(model)
     while True:
         progress.stage("sampling" if run.attempt == 1 else "sampling again, more carefully")
         state, statistics = draw(replace(run, seed=child_seed(run.seed, run.attempt)))
@@ -75,19 +69,11 @@ def sample(
 
 
 def _check(
-    model: Model,
-    values: Mapping[str, np.ndarray],
-    statistics: Mapping[str, np.ndarray],
-    *,
-    is_replicate: bool = False,
+    model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False
 ) -> Convergence:
     """Diagnose what `Model.report` gave."""
     has_typical = any(each.kind == "typical" for each in model.quantities)
-    checked = [
-        each
-        for each in model.quantities
-        if not (is_replicate and has_typical and each.kind == "participant")
-    ]
+    checked = [each for each in model.quantities if not (is_replicate and has_typical and each.kind == "participant")]
     labelled = {
         label: draws.reshape(len(statistics["energy"]), -1)
         for each in checked
@@ -99,16 +85,12 @@ def _check(
 def _thinned(statistics: Mapping[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
     """The statistics of the draws that are kept, which inherit the divergences of those that are not."""
     diverging = statistics["diverging"].reshape(len(statistics["diverging"]), -1, thin).any(axis=2)
-    return {name: values[:, ::thin] for name, values in statistics.items()} | {
-        "diverging": diverging
-    }
+    return {name: values[:, ::thin] for name, values in statistics.items()} | {"diverging": diverging}
 
 
 def stored_values(model: Model, run: Run) -> int:
     """How many numbers a run holds at once: the sampler's, and the draws that are kept of them."""
-    return (
-        sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
-    )
+    return sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
 
 
 def _with_kernel(
@@ -120,9 +102,7 @@ def _with_kernel(
     kernel, seen = posterior.kernel(), None
     if model.structure.effects:
         progress.stage("choosing coordinates")
-        pilot = replace(
-            first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0)
-        )
+        pilot = replace(first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0))
         seen = run_nuts(kernel, posterior.start, pilot, progress.advance).values
 
     def draw(run: Run) -> Chains:

@@ -65,15 +65,9 @@ class Settings:
             changes["target_accept"] = _TARGETS[last.attempt]
         if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
             # R-hat passes dependably only at about three times the least effective sample size.
-            wanted = (
-                3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
-            )
+            wanted = 3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
             changes["thin"] = min(last.thin * int(np.clip(np.ceil(wanted), 2, 5)), _LONGEST)
-        return (
-            replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1)
-            if changes
-            else None
-        )
+        return replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1) if changes else None
 
 
 SETTING_NAMES = [each.name for each in fields(Settings)]
@@ -98,9 +92,7 @@ class Run:
 
     def __str__(self) -> str:
         retried = (
-            f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)"
-            if self.attempt > 1
-            else ""
+            f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)" if self.attempt > 1 else ""
         )
         kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
         return (

@@ -82,47 +82,28 @@ def simulate(
         _check_left_to_fit(fit, model, level, options, None if parameters is fit else parameters)
         built = fit.model
         state = take_draws(fit.sample.state, rng.integers(count_draws(fit.sample.state), size=1))
-        target = prediction.target(
-            built, state, None if isinstance(data, Fit) else data, participants, rng
-        )
+        target = prediction.target(built, state, None if isinstance(data, Fit) else data, participants, rng)
     else:
         if participants is not None:
             raise InputError("participants= applies only when simulating from a fit.")
         study = as_study(data, has_responses=False)  # type: ignore[arg-type]
-        built = Model(
-            specify(
-                as_design(study), model or "ci_loops", level or level_of(parameters), **options
-            ),
-            study,
-        )
+        built = Model(specify(as_design(study), model or "ci_loops", level or level_of(parameters), **options), study)
         target = prediction.Target(study, built.cells(), draw_truths(built, parameters, rng, 1))
     outcome = built.draw_outcomes(rng, target.cells, target.state)[:, 0]
-    frame = target.study.with_responses(built.response.observed(outcome)).frame.set_axis(
-        target.study.index
-    )
+    frame = target.study.with_responses(built.response.observed(outcome)).frame.set_axis(target.study.index)
     if with_truth:
         truth = prediction.summarise(built, target, "values", None)
-        frame = frame.assign(
-            **{f"true_{name}": values.to_numpy() for name, values in truth.items()}
-        )
+        frame = frame.assign(**{f"true_{name}": values.to_numpy() for name, values in truth.items()})
     return frame
 
 
 def as_design(study: Study) -> Study:
     """A study without its responses, so that any kind can be simulated for it."""
-    return (
-        Study.from_columns(study.frame, study.columns, has_responses=False)
-        if study.observed
-        else study
-    )
+    return Study.from_columns(study.frame, study.columns, has_responses=False) if study.observed else study
 
 
 def _check_left_to_fit(
-    fit: Fit,
-    model: str | Agent | None,
-    level: str | None,
-    options: dict[str, Any],
-    parameters: Truth,
+    fit: Fit, model: str | Agent | None, level: str | None, options: dict[str, Any], parameters: Truth
 ) -> None:
     agent = fit.specification.agent
     clashes = [
@@ -152,6 +133,4 @@ def example_study(*, seed: int = 1) -> pd.DataFrame:
         With the columns participant, group, trial, k_self, k_social, n_self, n_social and choice.
     """
     trials = design(participants={"control": 40, "patient": 35})
-    return simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, seed=seed).astype(
-        {"group": "str"}
-    )
+    return simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, seed=seed).astype({"group": "str"})

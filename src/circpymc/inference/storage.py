@@ -28,9 +28,7 @@ FORMAT_VERSION = 1
 _DRAWS = ("chain", "draw")
 
 
-def write(
-    path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, versions: Mapping[str, str]
-) -> Path:
+def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, versions: Mapping[str, str]) -> Path:
     """Save a fit's parts."""
     study, run, convergence = model.study, sample.run, sample.convergence
     columns, trials, layout = _used_columns(model)
@@ -55,13 +53,12 @@ def write(
     tree = idata.copy()
     tree["state"] = xr.Dataset(state)
     tree["trials"] = trials
-    tree["diagnostics"] = xr.Dataset(
-        {name: ("value", values.to_numpy()) for name, values in convergence.table.items()}
-    )
+    tree["diagnostics"] = xr.Dataset({name: ("value", values.to_numpy()) for name, values in convergence.table.items()})
     tree["fingerprint"] = xr.Dataset({"log_likelihood": ("probe", _fingerprint(model, sample))})
     tree.attrs = {"circpymc_format": FORMAT_VERSION, "circpymc": json.dumps(description)}
     tree.attrs["circpymc_checksum"] = _checksum(tree)
-    return write_atomically(path, tree.to_netcdf(engine="h5netcdf"))
+    # A copy, since a view of xarray's buffer that is kept by a traceback can crash Python 3.12.
+    return write_atomically(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 
 
 def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, str]]:
@@ -77,19 +74,13 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
             for key in model.structure.keys
         }
         values = {
-            each.name: tree["posterior"][each.name]
-            .values.reshape(run.chains * run.draws, -1)
-            .T.copy()
+            each.name: tree["posterior"][each.name].values.reshape(run.chains * run.draws, -1).T.copy()
             for each in model.quantities
         }
         labels = [label for each in model.quantities for label in model.labels(each)]
-        table = pd.DataFrame(
-            {name: each.values for name, each in tree["diagnostics"].data_vars.items()}, labels
-        )
+        table = pd.DataFrame({name: each.values for name, each in tree["diagnostics"].data_vars.items()}, labels)
         convergence = Convergence(table, description["divergences"], description["bfmi"], FOR_FITS)
-        statistics = {
-            str(name): each.values for name, each in tree["sample_stats"].data_vars.items()
-        }
+        statistics = {str(name): each.values for name, each in tree["sample_stats"].data_vars.items()}
         sample = Sample(state, values, statistics, run, convergence)
         is_same_model = np.allclose(
             _fingerprint(model, sample), tree["fingerprint"]["log_likelihood"].values, rtol=1e-7
@@ -111,18 +102,14 @@ def _open(path: Path) -> xr.DataTree:
     if not path.is_file():
         raise InputError(f"There is no file at {path}. Check the path.")
     try:
-        tree = xr.load_datatree(
-            path, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="sort"
-        )
+        tree = xr.load_datatree(path, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="sort")
     except Exception as error:  # HDF5 reports damage through many kinds of exception
         raise InputError(
             f"{path} is damaged, or is not a saved fit: it cannot be read as netCDF. Restore it, or fit again."
         ) from error
     version = tree.attrs.get("circpymc_format")
     if not isinstance(version, int | np.integer):
-        raise InputError(
-            f"{path} is a netCDF file, but not a fit that circpymc saved. ArviZ may open it."
-        )
+        raise InputError(f"{path} is a netCDF file, but not a fit that circpymc saved. ArviZ may open it.")
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has the newer format {version}; this circpymc reads up to {FORMAT_VERSION}. Upgrade circpymc."
@@ -148,31 +135,16 @@ def _fingerprint(model: Model, sample: Sample) -> np.ndarray:
     """A few log-likelihoods, by which a changed agent of the same name is found out."""
     cells = model.cells(model.response.outcome(model.study.observed), by_outcome=True)
     probes = cells.trials.code[np.linspace(0, len(model.study) - 1, 50).astype(int)]
-    return model.compute("log_density", cells.arrays, take_draws(sample.state, slice(1)), probes)[
-        "log_density"
-    ][:, 0]
+    return model.compute("log_density", cells.arrays, take_draws(sample.state, slice(1)), probes)["log_density"][:, 0]
 
 
 def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any]]]:
     """Only what the model read: frames also carry clinical details."""
     study, variables = model.study, model.regression.variables
     unused = dict.fromkeys(set(study.columns.responses) - set(model.response.observes))
-    columns = replace(
-        study.columns,
-        **unused,
-        trial=None,
-        pair=study.columns.pair if "pair" in variables else None,
-    )
-    covariates = [
-        column_of(study, name) for name in variables if name not in ("participant", "group")
-    ]
-    wanted = [
-        *columns.responses.values(),
-        *columns.evidence,
-        columns.participant,
-        columns.group,
-        *covariates,
-    ]
+    columns = replace(study.columns, **unused, trial=None, pair=study.columns.pair if "pair" in variables else None)
+    covariates = [column_of(study, name) for name in variables if name not in ("participant", "group")]
+    wanted = [*columns.responses.values(), *columns.evidence, columns.participant, columns.group, *covariates]
     names = dict.fromkeys(find_column(study.frame, name) for name in wanted if name is not None)
     index = study.index if study.index.dtype.kind in "iu" else study.rows
     arrays, layout = {"row": study.rows, "index": np.asarray(index, np.int64)}, []
@@ -193,9 +165,7 @@ def _coded(column: pd.Series, entry: dict[str, Any]) -> tuple[np.ndarray, dict[s
     table = Table(column.to_frame("column"))
     codes, texts = table.texts("column")
     is_ordered = isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b"
-    order = (
-        list(map(str, table.labels("column", merge_case=True).categories)) if is_ordered else None
-    )
+    order = list(map(str, table.labels("column", merge_case=True).categories)) if is_ordered else None
     return codes.astype(np.int32), entry | {"texts": texts, "order": order}
 
 
@@ -208,14 +178,8 @@ def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) 
         if entry.get("order"):
             values = pd.Categorical(values, list(dict.fromkeys([*entry["order"], *entry["texts"]])))
         columns[entry["name"]] = values
-    study = Study.from_columns(
-        pd.DataFrame(columns, trials["index"].values), Columns.from_json(description["columns"])
-    )
-    study.rows, study.left_out, study.notes = (
-        trials["row"].values,
-        description["left_out"],
-        description["notes"],
-    )
+    study = Study.from_columns(pd.DataFrame(columns, trials["index"].values), Columns.from_json(description["columns"]))
+    study.rows, study.left_out, study.notes = (trials["row"].values, description["left_out"], description["notes"])
     arguments = description["specification"]
     if description["is_custom_agent"]:
         if not isinstance(agent, Agent) or agent.name != arguments["model"]:

@@ -18,9 +18,7 @@ from circpymc.models.structure import Factor, Predictor
 type Truth = Mapping[str, Any] | Fit | None
 
 
-def draw_truths(
-    model: Model, source: Truth, rng: np.random.Generator, draws: int
-) -> dict[Key, np.ndarray]:
+def draw_truths(model: Model, source: Truth, rng: np.random.Generator, draws: int) -> dict[Key, np.ndarray]:
     """States for `model`, with participants' effects drawn afresh for each."""
     if source is None or (isinstance(source, str) and source == "prior"):
         return model.draw_prior(rng, draws)
@@ -28,16 +26,12 @@ def draw_truths(
         state = _from_fit(model, source, rng.integers(count_draws(source.sample.state), size=draws))
     elif isinstance(source, Mapping):
         state = {
-            key: np.repeat(values[:, None], draws, axis=1)
-            for key, values in _Stated(model, source).state().items()
+            key: np.repeat(values[:, None], draws, axis=1) for key, values in _Stated(model, source).state().items()
         }
     else:
-        raise InputError(
-            f"parameters must be a dict of values, a Fit, or None for the prior, not {source!r}."
-        )
+        raise InputError(f"parameters must be a dict of values, a Fit, or None for the prior, not {source!r}.")
     return state | {
-        each.key: rng.standard_normal((model.regression.sizes[each.key], draws))
-        for each in model.structure.effects
+        each.key: rng.standard_normal((model.regression.sizes[each.key], draws)) for each in model.structure.effects
     }
 
 
@@ -51,11 +45,7 @@ def level_of(source: Truth) -> str | None:
         return "individual"
     return (
         "group"
-        if any(
-            isinstance(value, Mapping) or np.ndim(value)
-            for name, value in source.items()
-            if ":" not in name
-        )
+        if any(isinstance(value, Mapping) or np.ndim(value) for name, value in source.items() if ":" not in name)
         else "pooled"
     )
 
@@ -74,9 +64,7 @@ def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray
             )
     for effect in model.structure.effects:
         if new.groupings[effect.key.axis].has_spread_by_group:
-            state[effect.spread.key] = state[effect.spread.key][
-                fit.study.groups.get_indexer(model.study.groups)
-            ]
+            state[effect.spread.key] = state[effect.spread.key][fit.study.groups.get_indexer(model.study.groups)]
     for key, scale in new.scales.items():
         state[key] = state[key] * (scale / old.scales[key][: len(scale)])[:, None]
     return {block.key: state[block.key] for block in model.structure.blocks}
@@ -99,9 +87,7 @@ class _Stated:
             state |= self._spreads(factor) | self._partials(factor)
         for name in self.values:
             check_choice(
-                f"parameter at the {self.model.specification.level} level:",
-                name,
-                list(dict.fromkeys(self.known)),
+                f"parameter at the {self.model.specification.level} level:", name, list(dict.fromkeys(self.known))
             )
         if self.missing:
             raise InputError(f"parameters must also give {listed(dict.fromkeys(self.missing))}.")
@@ -112,23 +98,17 @@ class _Stated:
         link, terms = dict(self.model.structure.links)[name], self.regression.terms[name]
         names = [f"{name}_participant", name] if levels.variables == ("participant",) else [name]
         state = {
-            predictor.baseline.key: link.to_link(
-                self._read(names, levels.labels if levels.variables else [None], link)
-            )
+            predictor.baseline.key: link.to_link(self._read(names, levels.labels if levels.variables else [None], link))
         }
         for block, (term, place) in zip(predictor.slopes, terms.columns.items(), strict=True):
-            state[block.key] = self._read(
-                [f"{name}:{term}"], [terms.labels[i] for i in place], Link()
-            )
+            state[block.key] = self._read([f"{name}:{term}"], [terms.labels[i] for i in place], Link())
         return state
 
     def _spreads(self, factor: Factor) -> dict[Key, np.ndarray]:
         grouping = self.regression.groupings[factor.axis]
         labels = self.model.study.groups.tolist() if grouping.has_spread_by_group else [None]
         return {
-            effect.spread.key: self._read(
-                [column.prior_key, f"{column.prior_key} | {grouping.label}"], labels, Link(0)
-            )
+            effect.spread.key: self._read([column.prior_key, f"{column.prior_key} | {grouping.label}"], labels, Link(0))
             for effect, column in grouping.columns.items()
         }
 
@@ -138,9 +118,7 @@ class _Stated:
         self.known.append("correlation")
         stated = self.values.get("correlation", {})
         if not isinstance(stated, Mapping):
-            raise InputError(
-                "correlation must map pairs to values, as in {'w_self ~ w_social': -0.5}."
-            )
+            raise InputError("correlation must map pairs to values, as in {'w_self ~ w_social': -0.5}.")
         for pair in stated:
             check_choice("pair of effects", pair, self.model.coords["effect_pair"])
         matrix = np.eye(len(factor.effects))
@@ -149,13 +127,10 @@ class _Stated:
         try:
             lower = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError as error:
-            raise InputError(
-                "These correlations cannot all hold at once. Make them smaller."
-            ) from error
+            raise InputError("These correlations cannot all hold at once. Make them smaller.") from error
         remaining = np.sqrt(np.cumsum(lower[:, ::-1] ** 2, axis=1)[:, ::-1])
         return {
-            block.key: (lower[j + 1 :, j] / remaining[j + 1 :, j] + 1) / 2
-            for j, block in enumerate(factor.partials)
+            block.key: (lower[j + 1 :, j] / remaining[j + 1 :, j] + 1) / 2 for j, block in enumerate(factor.partials)
         }
 
     def _read(self, names: Sequence[str], labels: Collection[Any], allowed: Link) -> np.ndarray:
@@ -168,26 +143,16 @@ class _Stated:
         if isinstance(value, Mapping | pd.Series):
             by_label = {text.tidy(label): each for label, each in value.items()}
             if by_label.keys() != set(map(str, labels)):
-                raise InputError(
-                    f"{name} has values for {listed(by_label, 10)}, but needs {_needed(labels)}."
-                )
+                raise InputError(f"{name} has values for {listed(by_label, 10)}, but needs {_needed(labels)}.")
             value = [by_label[str(label)] for label in labels]
         try:
             numbers = np.broadcast_to(np.asarray(value, float), len(labels))
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} needs {_needed(labels)}.") from error
-        if not (
-            np.isfinite(numbers) & (numbers >= allowed.lower) & (numbers <= allowed.upper)
-        ).all():
-            raise InputError(
-                f"{name} must lie from {allowed.lower:g} to {allowed.upper:g}, not at {value}."
-            )
+        if not (np.isfinite(numbers) & (numbers >= allowed.lower) & (numbers <= allowed.upper)).all():
+            raise InputError(f"{name} must lie from {allowed.lower:g} to {allowed.upper:g}, not at {value}.")
         return numbers
 
 
 def _needed(labels: Collection[Any]) -> str:
-    return (
-        "one number"
-        if list(labels) == [None]
-        else f"one number, or one for each of {listed(labels, 10)}"
-    )
+    return "one number" if list(labels) == [None] else f"one number, or one for each of {listed(labels, 10)}"

@@ -7,16 +7,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from circpymc.models.parameters import (
-    ALPHA,
-    COEFFICIENT,
-    INTERCEPT,
-    KAPPA,
-    RHO,
-    WEIGHT,
-    P,
-    Parameter,
-)
+from circpymc.models.parameters import ALPHA, COEFFICIENT, INTERCEPT, KAPPA, RHO, WEIGHT, P, Parameter
 from circpymc.models.transform import jardri
 
 type Terms = list[TensorVariable]
@@ -125,37 +116,13 @@ AGENTS = {
     for agent in (
         Agent("sba", _sba, label="simple Bayesian agent", **_COUNTS),
         Agent("pba", _pba, [P], label="proportional Bayesian agent", n_sources=2, **_COUNTS),
-        Agent(
-            "wba",
-            _wba,
-            [RHO, KAPPA],
-            label="weighted Bayesian agent",
-            n_sources=2,
-            derived=_wba_derived,
-            **_COUNTS,
-        ),
+        Agent("wba", _wba, [RHO, KAPPA], label="weighted Bayesian agent", n_sources=2, derived=_wba_derived, **_COUNTS),
         Agent("simple_bayes", _simple_bayes, label="simple Bayes", **_LOG_ODDS),
         Agent("weighted_bayes", _weighted_bayes, [WEIGHT], label="weighted Bayes", **_LOG_ODDS),
+        Agent("ci_loops", _ci_loops, [WEIGHT, ALPHA], label="circular inference without interference", **_LOG_ODDS),
+        Agent("ci_full", _ci_full, [WEIGHT, ALPHA], label="circular inference with interference", **_LOG_ODDS),
         Agent(
-            "ci_loops",
-            _ci_loops,
-            [WEIGHT, ALPHA],
-            label="circular inference without interference",
-            **_LOG_ODDS,
-        ),
-        Agent(
-            "ci_full",
-            _ci_full,
-            [WEIGHT, ALPHA],
-            label="circular inference with interference",
-            **_LOG_ODDS,
-        ),
-        Agent(
-            "ci_self_loops",
-            _ci_self_loops,
-            [WEIGHT, ALPHA],
-            label="circular inference with self-loops",
-            **_LOG_ODDS,
+            "ci_self_loops", _ci_self_loops, [WEIGHT, ALPHA], label="circular inference with self-loops", **_LOG_ODDS
         ),
         Agent("glm", _glm, [INTERCEPT, COEFFICIENT], label="logistic regression"),
     )

@@ -23,13 +23,8 @@ class Cells(NamedTuple):
         trials = self.trials.total(keep)
         arrays = self.arrays | {Key("cell", "trials"): trials}
         if self.outcome is not None:
-            arrays[Key("cell", "outcome")] = self.trials.total(keep * self.outcome) / np.maximum(
-                trials, 1
-            )
-        return {
-            key: values[trials > 0] if key.axis == "cell" else values
-            for key, values in arrays.items()
-        }
+            arrays[Key("cell", "outcome")] = self.trials.total(keep * self.outcome) / np.maximum(trials, 1)
+        return {key: values[trials > 0] if key.axis == "cell" else values for key, values in arrays.items()}
 
 
 def collapse(
@@ -61,28 +56,18 @@ def collapse(
         evidence = [source.mirrored(is_swapped) for source in evidence]
         if outcome is not None:
             outcome = outcome * np.where(is_swapped, -1.0, 1.0)[kind]
-        merged = distinct(
-            (values for source in evidence for values in source.arrays.values()), len(is_swapped)
-        )
+        merged = distinct((values for source in evidence for values in source.arrays.values()), len(is_swapped))
         kind, evidence = merged.code[kind], [source.take(merged.example) for source in evidence]
-    cells = distinct(
-        [unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(kind)
-    )
+    cells = distinct([unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(kind))
     trials, unit, kind = cells.total(), unit[cells.example], kind[cells.example]
     arrays = {Key("cell", "trials"): trials, Key("cell", "unit"): unit}
     if outcome is not None:
-        arrays[Key("cell", "outcome")] = (
-            outcome[cells.example] if by_outcome else cells.total(outcome) / trials
-        )
+        arrays[Key("cell", "outcome")] = outcome[cells.example] if by_outcome else cells.total(outcome) / trials
     for position, source in enumerate(evidence):
         axis = source_axis(position)
-        pairs = distinct(
-            [unit, distinct(source.arrays.values(), len(source.log_odds)).code[kind]], cells.size
-        )
+        pairs = distinct([unit, distinct(source.arrays.values(), len(source.log_odds)).code[kind]], cells.size)
         arrays |= {Key("cell", axis): pairs.code, Key(axis, "unit"): unit[pairs.example]}
-        arrays |= {
-            Key(axis, field): values[kind[pairs.example]] for field, values in source.arrays.items()
-        }
+        arrays |= {Key(axis, field): values[kind[pairs.example]] for field, values in source.arrays.items()}
     return Cells(arrays, cells, None if by_outcome else outcome)
 
 

@@ -63,20 +63,14 @@ def density(structure: Structure) -> Density:
     curves: dict[Effect, TensorVariable] = {}
 
     def score(effect: Effect, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
-        precision, pull, share = (
-            inputs.real(*centring_key(effect, name)) for name in ("precision", "pull", "share")
-        )
+        precision, pull, share = (inputs.real(*centring_key(effect, name)) for name in ("precision", "pull", "share"))
         # The data speak of an effect together with the common part beneath it.
-        anchor = scatter(
-            share * common[effect.parameter], inputs.index("unit", effect.key.axis), like=precision
-        )
+        anchor = scatter(share * common[effect.parameter], inputs.index("unit", effect.key.axis), like=precision)
         for leader, curve in curves.items():
             if leader.key.axis == effect.key.axis:
                 pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
         width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
-        z = state[effect.key] = width * (
-            position[effect.key] + width * sd * (pull - precision * (anchor + mean))
-        )
+        z = state[effect.key] = width * (position[effect.key] + width * sd * (pull - precision * (anchor + mean)))
         terms.append(pt.log(width) - z * z / 2)
         conditionals.extend([anchor + mean, sd, z])
         if effect.leads:

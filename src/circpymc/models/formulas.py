@@ -44,14 +44,10 @@ class Formula:
 def parse(parameter: str, text: object) -> Formula:
     """Parse the right-hand side of a formula in Bambi's syntax."""
     if not isinstance(text, str) or len(text) > _LONGEST:
-        raise InputError(
-            f"The formula of {parameter} must be text, of at most {_LONGEST} characters."
-        )
+        raise InputError(f"The formula of {parameter} must be text, of at most {_LONGEST} characters.")
     left, tilde, right = text.rpartition("~")
     if tilde and left.strip() not in ("", parameter):
-        raise InputError(
-            f"The formula of {parameter} has {left.strip()!r} before its '~'. Give the right side alone."
-        )
+        raise InputError(f"The formula of {parameter} has {left.strip()!r} before its '~'. Give the right side alone.")
     factors: set[str] = set()
     try:
         if right.count("*") > _MOST_OPERATORS:
@@ -60,9 +56,7 @@ def parse(parameter: str, text: object) -> Formula:
         description = model_description(right)
         varying: dict[tuple[str, ...], list[Any]] = {}
         for term in description.group_terms:
-            varying.setdefault(tuple(sorted(term.factor.var_names)), []).append(
-                copy.deepcopy(term.expr)
-            )
+            varying.setdefault(tuple(sorted(term.factor.var_names)), []).append(copy.deepcopy(term.expr))
     except Exception as error:  # formulae's own errors derive from Exception alone
         raise InputError(f"The formula {text!r} of {parameter} cannot be used: {error}") from error
     factors.update(name for factor in varying for name in factor)
@@ -74,35 +68,23 @@ def _check(node: Any, factors: set[str], *, in_call: bool) -> None:
     if isinstance(node, expr.Call):
         callee = node.callee.name.lexeme if isinstance(node.callee, expr.Variable) else "that"
         if callee not in _CALLS and callee not in [f"np.{name}" for name in FUNCTIONS]:
-            raise InputError(
-                f"{callee}() is not one of {listed(_CALLS)}. Compute the column beforehand."
-            )
+            raise InputError(f"{callee}() is not one of {listed(_CALLS)}. Compute the column beforehand.")
         if callee in ("poly", "bs"):
             _check_basis(node.args[1:])
         if callee in CATEGORICAL_CALLS:
             factors.add(_name(node.args[0]))
         children, in_call = node.args, True
     elif isinstance(node, expr.Binary):
-        if in_call and any(
-            isinstance(getattr(side, "value", 0), str) for side in (node.left, node.right)
-        ):
+        if in_call and any(isinstance(getattr(side, "value", 0), str) for side in (node.left, node.right)):
             if node.operator.lexeme not in ("==", "!="):
                 raise InputError("text can only be compared with == or !=.")
-        if node.operator.lexeme == "**" and not (
-            _is_small(node.right) and _has_no_power(node.left)
-        ):
+        if node.operator.lexeme == "**" and not (_is_small(node.right) and _has_no_power(node.left)):
             raise InputError("a power must be one small number.")
         children = [node.left, node.right]
     elif isinstance(node, expr.Variable | expr.QuotedName | expr.Literal):
         children = []
     else:
-        children = [
-            next(
-                getattr(node, part)
-                for part in ("expression", "right", "value")
-                if hasattr(node, part)
-            )
-        ]
+        children = [next(getattr(node, part) for part in ("expression", "right", "value") if hasattr(node, part))]
     for child in children:
         _check(child, factors, in_call=in_call)
 
@@ -125,9 +107,5 @@ def _has_no_power(node: Any) -> bool:
 
 
 def _check_basis(arguments: list[Any]) -> None:
-    if not all(
-        _is_small(each.value if isinstance(each, expr.Assign) else each) for each in arguments
-    ):
-        raise InputError(
-            f"poly() and bs() take plain numbers of at most {_LARGEST_NUMBER_IN_A_BASIS}."
-        )
+    if not all(_is_small(each.value if isinstance(each, expr.Assign) else each) for each in arguments):
+        raise InputError(f"poly() and bs() take plain numbers of at most {_LARGEST_NUMBER_IN_A_BASIS}.")

@@ -38,9 +38,7 @@ class Likelihood:
         Those of the response's distribution.
     """
 
-    def __init__(
-        self, structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs
-    ) -> None:
+    def __init__(self, structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs) -> None:
         self._structure, self._inputs, self._on_link = structure, inputs, on_link
         self._axes: dict[Any, str] = dict.fromkeys(on_link.values(), "unit")
         self._moved: dict[tuple[Any, str], TensorVariable] = {}
@@ -67,16 +65,10 @@ class Likelihood:
             return dict(zip(names, self._terms, strict=True))
         silent = dict.fromkeys(("log_odds", "k", "n"), pt.as_tensor(0.0, dtype="float64"))
         without = (
-            [
-                SimpleNamespace(**vars(each) | silent) if each is source else each
-                for each in self._sources
-            ]
+            [SimpleNamespace(**vars(each) | silent) if each is source else each for each in self._sources]
             for source in self._sources
         )
-        return {
-            name: self.belief - _total(self._believe(others))
-            for name, others in zip(names, without, strict=True)
-        }
+        return {name: self.belief - _total(self._believe(others)) for name, others in zip(names, without, strict=True)}
 
     def on_cells(self, outputs: Sequence[TensorVariable]) -> list[TensorVariable]:
         """Rebuild variables of this graph so that they hold one value for each cell."""
@@ -91,10 +83,7 @@ class Likelihood:
                 self._axes.update(dict.fromkeys(results, axis))
         placed = [self._rebuilt.get(output, output) for output in outputs]
         every_cell = self._inputs.real("cell", "trials")
-        return [
-            self._move(each, "cell") if each in self._axes else pt.second(every_cell, each)
-            for each in placed
-        ]
+        return [self._move(each, "cell") if each in self._axes else pt.second(every_cell, each) for each in placed]
 
     def _move(self, variable: Any, axis: str) -> TensorVariable:
         origin = self._axes.get(variable, axis)
@@ -132,9 +121,7 @@ class Likelihood:
         leader = dict(self._structure.tied).get(name, name)
         if leader in self._on_link:
             return link.inverse(self._on_link[leader] + shift)
-        return link.inverse(
-            pt.clip(link.forward(self.values[name]), -np.float64(200), np.float64(200)) + shift
-        )
+        return link.inverse(pt.clip(link.forward(self.values[name]), -np.float64(200), np.float64(200)) + shift)
 
 
 def _total(terms: Any) -> TensorVariable:

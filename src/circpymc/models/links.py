@@ -25,11 +25,9 @@ class Link(NamedTuple):
         lower, upper = np.float64(self.lower), np.float64(self.upper)
         if self._bounds == 2:
             inside = pt.maximum(x, -_LARGEST_EXPONENT)
-            return pt.minimum(
-                lower + (upper - lower) * pt.sigmoid(inside), np.nextafter(upper, lower)
-            )
+            return pt.minimum(lower + (upper - lower) * pt.sigmoid(inside), np.nextafter(upper, lower))
         if self._bounds == 1:
-            distance = pt.exp(pt.minimum(x, _LARGEST_EXPONENT))
+            distance = pt.exp(pt.maximum(pt.minimum(x, _LARGEST_EXPONENT), -_LARGEST_EXPONENT))
             return lower + distance if math.isfinite(lower) else upper - distance
         return x
 
@@ -59,11 +57,7 @@ class Link(NamedTuple):
             return f"logit(2 {name} - 1)"
         if self._bounds == 2:
             width = self.upper - self.lower
-            return (
-                f"logit({name})"
-                if self == (0, 1)
-                else f"logit(({name} - {self.lower:g}) / {width:g})"
-            )
+            return f"logit({name})" if self == (0, 1) else f"logit(({name} - {self.lower:g}) / {width:g})"
         if math.isfinite(self.lower):
             return f"log({name} - {self.lower:g})" if self.lower else f"log({name})"
         return f"log({self.upper:g} - {name})" if self._bounds else name

@@ -41,7 +41,7 @@ class Model:
             self.response,
             tuple(
                 Source(name, each.role, _fields(each.arrays, agent.needs_counts))
-                for name, each in study.evidence.items()
+                for name, each in study.sources.items()
             ),
             tuple((name, each.link) for name, each in specification.parameters(study).items()),
             tuple(options.fixed.items()),
@@ -70,12 +70,10 @@ class Model:
         """`unit_arrays` of the model's own study."""
         return self.unit_arrays(self.regression.units)
 
-    def cells(
-        self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True
-    ) -> Cells:
+    def cells(self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True) -> Cells:
         """The study's own trials, collapsed. Only cells with outcomes are ever mirrored."""
         cells = collapse(
-            self.study.cell_evidence,
+            list(self.study.sources.values()),
             self.study.cells.code,
             self.regression.units.trials.code,
             outcome,
@@ -87,41 +85,28 @@ class Model:
     def draw_prior(self, rng: np.random.Generator, draws: int) -> dict[Key, np.ndarray]:
         """Draw states from the prior."""
         sizes = self.regression.sizes
-        state = {
-            block.key: block.prior.draw(rng, (sizes[block.key], draws))
-            for block in self.structure.blocks
-        }
+        state = {block.key: block.prior.draw(rng, (sizes[block.key], draws)) for block in self.structure.blocks}
         return state | {
-            effect.key: rng.standard_normal((sizes[effect.key], draws))
-            for effect in self.structure.effects
+            effect.key: rng.standard_normal((sizes[effect.key], draws)) for effect in self.structure.effects
         }
 
     def report(
         self, state: Draws, *, participants: bool = True, at: Mapping[str, Any] | None = None
     ) -> dict[str, np.ndarray]:
         """Each quantity, of shape (length, draws). Scalars have length 1."""
-        wanted = tuple(
-            each for each in self.quantities if participants or each.kind != "participant"
-        )
+        wanted = tuple(each for each in self.quantities if participants or each.kind != "participant")
         if not wanted:
             return {}
         program, counts = _report_program(self.structure, wanted)
-        arrays = self.own_arrays | (
-            quantity_arrays(self.regression, at) if at else self._quantity_arrays
-        )
+        arrays = self.own_arrays | (quantity_arrays(self.regression, at) if at else self._quantity_arrays)
         draws = count_draws(state)
         lengths = [1 if each.dim is None else len(self.coords[each.dim]) for each in wanted]
-        values = {
-            each.name: np.empty((length, draws))
-            for each, length in zip(wanted, lengths, strict=True)
-        }
+        values = {each.name: np.empty((length, draws)) for each, length in zip(wanted, lengths, strict=True)}
         widest = len(self.regression.units.frame) if participants else max(lengths)
         for part in chunks(draws, widest):
             pieces = iter(run(program, arrays | take_draws(state, part)))
             for each, count, length in zip(wanted, counts, lengths, strict=True):
-                values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[
-                    :length
-                ]
+                values[each.name][:, part] = np.concatenate([next(pieces) for _ in range(count)])[:length]
         return values
 
     def to_link(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -132,10 +117,7 @@ class Model:
             for each in self.quantities
             if each.kind in ("typical", "participant", "baseline")
         }
-        return {
-            name: natural[name].to_link(each) if name in natural else each
-            for name, each in values.items()
-        }
+        return {name: natural[name].to_link(each) if name in natural else each for name, each in values.items()}
 
     def dataset(self, values: Mapping[str, np.ndarray], chains: int, draws: int) -> xr.Dataset:
         """What `report` returned, with labelled dimensions."""
@@ -143,9 +125,7 @@ class Model:
         for each in self.quantities:
             array = np.moveaxis(values[each.name].reshape(-1, chains, draws), 0, -1)
             variables[each.name] = (
-                (("chain", "draw"), array[..., 0])
-                if each.dim is None
-                else (("chain", "draw", each.dim), array)
+                (("chain", "draw"), array[..., 0]) if each.dim is None else (("chain", "draw", each.dim), array)
             )
             coords |= {} if each.dim is None else {each.dim: np.array(self.coords[each.dim])}
         return xr.Dataset(variables, coords)
@@ -182,17 +162,11 @@ class Model:
         for part in chunks(len(cells), count_draws(state)):
             yield part, self.compute(what, arrays, state, cells[part])
 
-    def draw_outcomes(
-        self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1
-    ) -> np.ndarray:
+    def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1) -> np.ndarray:
         """Outcomes of shape (trials, draws), for a state with that many draws or with none."""
         arguments = self.compute("arguments", cells.arrays, state).values()
         return self.response.draw(
-            rng,
-            *(
-                np.broadcast_to(each[cells.trials.code], (len(cells.trials.code), draws))
-                for each in arguments
-            ),
+            rng, *(np.broadcast_to(each[cells.trials.code], (len(cells.trials.code), draws)) for each in arguments)
         )
 
     @cached_property
@@ -202,9 +176,7 @@ class Model:
     def _check_symmetry(self) -> None:
         """A false claim of symmetry would give a wrong posterior without any sign of it."""
         rng = np.random.default_rng(0)
-        state = {
-            key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()
-        }
+        state = {key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()}
         arrays = self.cells().arrays
         swapped = dict(arrays)
         for axis in map(source_axis, range(len(self.structure.sources))):
@@ -240,25 +212,17 @@ def _fields(arrays: Mapping[str, np.ndarray], needs_counts: bool) -> tuple[str, 
 
 
 @lru_cache(maxsize=256)
-def _report_program(
-    structure: Structure, quantities: tuple[Quantity, ...]
-) -> tuple[Program, list[int]]:
+def _report_program(structure: Structure, quantities: tuple[Quantity, ...]) -> tuple[Program, list[int]]:
     inputs = Inputs()
-    graphs = quantity_graphs(
-        structure, quantities, population.state_inputs(structure, inputs), inputs
-    )
-    return flatten(inputs, [piece for pieces in graphs for piece in pieces]), [
-        len(pieces) for pieces in graphs
-    ]
+    graphs = quantity_graphs(structure, quantities, population.state_inputs(structure, inputs), inputs)
+    return flatten(inputs, [piece for pieces in graphs for piece in pieces]), [len(pieces) for pieces in graphs]
 
 
 @lru_cache(maxsize=256)
 def _cell_program(structure: Structure, what: str) -> tuple[Program, list[str]]:
     inputs = Inputs()
     state = population.state_inputs(structure, inputs)
-    on_link = population.link_values(
-        structure, population.common_parts(structure, state, inputs), state, inputs
-    )
+    on_link = population.link_values(structure, population.common_parts(structure, state, inputs), state, inputs)
     graph = Likelihood(structure, on_link, inputs)
     if what == "log_density":
         return flatten(inputs, [graph.log_density()]), [what]
@@ -266,8 +230,7 @@ def _cell_program(structure: Structure, what: str) -> tuple[Program, list[str]]:
         "arguments": lambda: {str(i): each for i, each in enumerate(graph.arguments)},
         "expected": lambda: structure.response.expected(*graph.arguments),
         "signals": lambda: (
-            {f"{name}_contribution": each for name, each in graph.contributions().items()}
-            | {"belief": graph.belief}
+            {f"{name}_contribution": each for name, each in graph.contributions().items()} | {"belief": graph.belief}
         ),
         "values": lambda: graph.values,
     }[what]()

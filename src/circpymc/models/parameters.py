@@ -40,9 +40,7 @@ class Parameter:
 
     def __post_init__(self) -> None:
         if not (self.name.isidentifier() and self.lower < self.upper and self.sd > 0):
-            raise InputError(
-                f"Parameter {self.name!r} needs a one-word name, lower < upper and sd > 0."
-            )
+            raise InputError(f"Parameter {self.name!r} needs a one-word name, lower < upper and sd > 0.")
 
     @property
     def link(self) -> Link:
@@ -52,20 +50,12 @@ class Parameter:
     def default_prior(self, prior_set: str) -> Prior:
         """The prior of its typical value under a set."""
         if prior_set == "textbook" and self.textbook is not None:
-            return replace(
-                self.textbook, link=self.link, shift=self.lower - self.textbook.support.lower
-            )
+            return replace(self.textbook, link=self.link, shift=self.lower - self.textbook.support.lower)
         return priors.normal(self.mean, self.sd)
 
 
 WEIGHT = Parameter(
-    "w",
-    lower=0.5,
-    upper=1,
-    mean=1,
-    per_source=True,
-    takes_confidence=True,
-    textbook=priors.TEXTBOOK_WEIGHT,
+    "w", lower=0.5, upper=1, mean=1, per_source=True, takes_confidence=True, textbook=priors.TEXTBOOK_WEIGHT
 )
 ALPHA = Parameter("alpha", lower=1, per_source=True, textbook=priors.HALF_NORMAL)
 CONFIDENCE = Parameter("confidence", sd=1, per_source=True)

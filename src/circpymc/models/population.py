@@ -41,11 +41,7 @@ def cholesky(factor: Factor, state: State) -> list[dict[int, TensorVariable]]:
 
 
 def link_values(
-    structure: Structure,
-    common: Mapping[str, TensorVariable],
-    state: State,
-    inputs: Inputs,
-    score: Score | None = None,
+    structure: Structure, common: Mapping[str, TensorVariable], state: State, inputs: Inputs, score: Score | None = None
 ) -> dict[str, TensorVariable]:
     """Add the effects diag(σ)·chol(Ω)·z to each parameter's common part.
 
@@ -55,9 +51,7 @@ def link_values(
     values = dict(common)
     for factor in structure.factors:
         scores: list[TensorVariable] = []
-        for i, (effect, row) in enumerate(
-            zip(factor.effects, cholesky(factor, state), strict=True)
-        ):
+        for i, (effect, row) in enumerate(zip(factor.effects, cholesky(factor, state), strict=True)):
             spread = state[effect.spread.key][inputs.index(factor.axis, "spread")]
             mean, sd = spread * sum(row[j] * scores[j] for j in row if j < i), spread * row[i]
             scores.append(state[effect.key] if score is None else score(effect, mean, sd))
@@ -70,14 +64,10 @@ def link_values(
 
 def common_parts(structure: Structure, state: State, inputs: Inputs) -> dict[str, TensorVariable]:
     """Each free parameter's common part, for each unit."""
-    return {
-        each.parameter: common_part(each, state, inputs, "unit") for each in structure.predictors
-    }
+    return {each.parameter: common_part(each, state, inputs, "unit") for each in structure.predictors}
 
 
-def natural_values(
-    structure: Structure, on_link: Mapping[str, TensorVariable]
-) -> dict[str, TensorVariable]:
+def natural_values(structure: Structure, on_link: Mapping[str, TensorVariable]) -> dict[str, TensorVariable]:
     """The natural values of the free parameters given, of those tied to them, and of fixed ones."""
     links = dict(structure.links)
     values = {name: links[name].inverse(value) for name, value in on_link.items()}

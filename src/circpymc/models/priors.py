@@ -26,25 +26,17 @@ class Distribution(NamedTuple):
     arguments: tuple[tuple[str, float], ...]
 
     def __str__(self) -> str:
-        return (
-            f"{self.family}({', '.join(f'{name}={value:.3g}' for name, value in self.arguments)})"
-        )
+        return f"{self.family}({', '.join(f'{name}={value:.3g}' for name, value in self.arguments)})"
 
     def split(self) -> tuple[Any, dict[str, float], dict[str, float]]:
         """PyMC's class, its arguments, and the bounds of any truncation."""
         import pymc as pm
 
         check_choice(
-            "prior family",
-            self.family,
-            [f for f in pm.distributions.continuous.__all__ if f not in _IMPROPER],
+            "prior family", self.family, [f for f in pm.distributions.continuous.__all__ if f not in _IMPROPER]
         )
         arguments = {name: np.float64(value) for name, value in self.arguments}
-        cut = [
-            name
-            for name in ("lower", "upper")
-            if name in arguments and self.family not in _OWN_BOUNDS
-        ]
+        cut = [name for name in ("lower", "upper") if name in arguments and self.family not in _OWN_BOUNDS]
         bounds = {name: arguments.pop(name) for name in cut}
         return getattr(pm, self.family), {**arguments}, {**bounds}
 
@@ -55,11 +47,7 @@ class Distribution(NamedTuple):
         family, arguments, bounds = self.split()
         if bounds:
             family, arguments = pm.Truncated, {"dist": family.dist(**arguments), **bounds}
-        return (
-            family.dist(**arguments, **shape)
-            if name is None
-            else family(name, **arguments, **shape)
-        )
+        return family.dist(**arguments, **shape) if name is None else family(name, **arguments, **shape)
 
     def log_density(self, value: TensorVariable) -> TensorVariable:
         """The log-density within the support, up to the constant of any truncation."""
@@ -100,10 +88,7 @@ class Prior:
     def from_position(self, position: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """The coefficient at an unbounded position, and the position's log-density."""
         value = self.support.inverse(position)
-        is_same_scale = (
-            self.support.lower + self.shift,
-            self.support.upper + self.shift,
-        ) == self.link
+        is_same_scale = (self.support.lower + self.shift, self.support.upper + self.shift) == self.link
         coefficient = position if is_same_scale else self.coefficient(value)
         return coefficient, self.distribution.log_density(value) + self.support.log_slope(position)
 
@@ -111,12 +96,8 @@ class Prior:
         """Draw coefficients."""
         import pymc as pm
 
-        values = pm.draw(
-            self.distribution.variable(size=math.prod(shape)), random_seed=rng, mode="FAST_COMPILE"
-        )
-        inside = np.clip(
-            values, *np.nextafter(np.add(self.support, self.shift), self.support[::-1]) - self.shift
-        )
+        values = pm.draw(self.distribution.variable(size=math.prod(shape)), random_seed=rng, mode="FAST_COMPILE")
+        inside = np.clip(values, *np.nextafter(np.add(self.support, self.shift), self.support[::-1]) - self.shift)
         return apply(self.coefficient, inside).reshape(shape)
 
     def log_density(self, coefficients: np.ndarray, *, on_link_scale: bool) -> np.ndarray:
@@ -135,11 +116,7 @@ class Prior:
         grid = np.linspace(-40, 40, 8001)
         weights = np.nan_to_num(np.exp(apply(self._position_density, grid)))
         values = apply(self._position_coefficient, grid)[weights > 1e-12]
-        return (
-            float(np.sqrt(np.cov(values, aweights=weights[weights > 1e-12], ddof=0)))
-            if len(values) > 1
-            else 0.0
-        )
+        return float(np.sqrt(np.cov(values, aweights=weights[weights > 1e-12], ddof=0))) if len(values) > 1 else 0.0
 
     def _position_coefficient(self, position: TensorVariable) -> TensorVariable:
         return self.from_position(position)[0]
@@ -162,9 +139,7 @@ def _log_mass(prior: Prior) -> float:
     family, arguments, bounds = prior.distribution.split()
     if not bounds:
         return 0.0
-    below = pt.exp(pm.logcdf(family.dist(**arguments), np.array(prior.support))).eval(
-        mode="FAST_COMPILE"
-    )
+    below = pt.exp(pm.logcdf(family.dist(**arguments), np.array(prior.support))).eval(mode="FAST_COMPILE")
     return math.log((below[1] if "upper" in bounds else 1) - (below[0] if "lower" in bounds else 0))
 
 
@@ -185,9 +160,7 @@ def beta(shape: float) -> Prior:
 
 
 HALF_NORMAL = Prior(_named("HalfNormal", sigma=1), LOG)
-TEXTBOOK_WEIGHT = Prior(
-    _named("TruncatedNormal", mu=0.75, sigma=0.25, lower=0.5, upper=1), Link(0.5, 1)
-)
+TEXTBOOK_WEIGHT = Prior(_named("TruncatedNormal", mu=0.75, sigma=0.25, lower=0.5, upper=1), Link(0.5, 1))
 TEXTBOOK_KAPPA = Prior(_named("LogNormal", mu=math.log(2), sigma=0.5), LOG)
 
 
@@ -198,13 +171,10 @@ def as_distribution(key: str, prior: Any) -> Distribution:
     elif hasattr(prior, "name") and hasattr(prior, "args") and getattr(prior, "dist", None) is None:
         family, arguments = prior.name, prior.args
     else:
-        raise InputError(
-            f"The prior of {key!r} must be a bambi.Prior that names a PyMC distribution, not {prior!r}."
-        )
+        raise InputError(f"The prior of {key!r} must be a bambi.Prior that names a PyMC distribution, not {prior!r}.")
     try:
         distribution = _named(
-            str(family),
-            **{name: float(np.asarray(value).item()) for name, value in arguments.items()},
+            str(family), **{name: float(np.asarray(value).item()) for name, value in arguments.items()}
         )
     except (TypeError, ValueError) as error:
         raise InputError(f"Each argument of the prior of {key!r} must be one number.") from error
@@ -236,21 +206,13 @@ def _support(key: str, distribution: Distribution) -> Link:
         ends = ends if transform is None else transform.backward(ends, *variable.owner.inputs)
         with np.errstate(all="ignore"):
             lower, upper = (
-                end if abs(end) < 1e299 else end * math.inf
-                for end in sorted(ends.eval(mode="FAST_COMPILE"))
+                end if abs(end) < 1e299 else end * math.inf for end in sorted(ends.eval(mode="FAST_COMPILE"))
             )
-            support = Link(
-                float(max(lower, bounds.get("lower", lower))),
-                float(min(upper, bounds.get("upper", upper))),
-            )
+            support = Link(float(max(lower, bounds.get("lower", lower))), float(min(upper, bounds.get("upper", upper))))
             inside = support.inverse(pt.as_tensor(np.array([-1.0, 1.0])))
             density = distribution.log_density(inside).eval(mode="FAST_COMPILE")
     except (TypeError, ValueError, NotImplementedError) as error:
-        raise InputError(
-            f"The prior {distribution} of {key!r} is not valid: {str(error).splitlines()[0]}"
-        ) from error
+        raise InputError(f"The prior {distribution} of {key!r} is not valid: {str(error).splitlines()[0]}") from error
     if not (support.lower < support.upper and np.isfinite(density).all()):
-        raise InputError(
-            f"The prior {distribution} of {key!r} gives no value any probability. Check its numbers."
-        )
+        raise InputError(f"The prior {distribution} of {key!r} gives no value any probability. Check its numbers.")
     return support

@@ -56,48 +56,25 @@ def list_quantities(
         if has_typical[name]
     ]
 
-    def add(
-        name: str,
-        kind: str,
-        parameter: str,
-        dim: str,
-        labels: list[Any],
-        parts: tuple[Effect, ...] = (),
-    ) -> None:
+    def add(name: str, kind: str, parameter: str, dim: str, labels: list[Any], parts: tuple[Effect, ...] = ()) -> None:
         if labels:
             coords[dim] = labels
             found.append(Quantity(name, kind, parameter, dim, parts))
 
     for name in free:
         if regression.baseline(name).variables not in ((), ("group",), ("participant",)):
-            add(
-                f"{name}_baseline",
-                "baseline",
-                name,
-                f"{name}_level",
-                regression.baseline(name).labels,
-            )
+            add(f"{name}_baseline", "baseline", name, f"{name}_level", regression.baseline(name).labels)
         add(f"{name}_slope", "slope", name, f"{name}_term", regression.terms[name].labels)
     for name in free:
         others: dict[Effect, list[str]] = {}
         for effect, grouping in _effects(regression):
             if effect.parameter == name and effect.is_intercept and grouping.label == "participant":
                 found.append(
-                    Quantity(
-                        f"{name}_sd",
-                        "spread",
-                        name,
-                        "group" if grouping.has_spread_by_group else None,
-                        (effect,),
-                    )
+                    Quantity(f"{name}_sd", "spread", name, "group" if grouping.has_spread_by_group else None, (effect,))
                 )
             elif effect.parameter == name:
                 label = f"{grouping.columns[effect].label} | {grouping.label}"
-                others[effect] = (
-                    [f"{label}, {g}" for g in coords["group"]]
-                    if grouping.has_spread_by_group
-                    else [label]
-                )
+                others[effect] = [f"{label}, {g}" for g in coords["group"]] if grouping.has_spread_by_group else [label]
         labels = [label for each in others.values() for label in each]
         add(f"{name}_effect_sd", "spread", name, f"{name}_effect", labels, tuple(others))
     add(
@@ -123,18 +100,12 @@ def quantity_graphs(
     averaged: dict[str, dict[str, TensorVariable]] = {}
     if "typical" in kinds:
         wanted = [
-            each
-            for each in structure.predictors
-            if any(q[1:3] == ("typical", each.parameter) for q in quantities)
+            each for each in structure.predictors if any(q[1:3] == ("typical", each.parameter) for q in quantities)
         ]
-        on_grid = {
-            each.parameter: population.common_part(each, state, inputs, "grid") for each in wanted
-        }
+        on_grid = {each.parameter: population.common_part(each, state, inputs, "grid") for each in wanted}
         averaged["typical"] = _natural_means(structure, on_grid, inputs, "grid", "group")
     if "participant" in kinds:
-        on_units = population.link_values(
-            structure, population.common_parts(structure, state, inputs), state, inputs
-        )
+        on_units = population.link_values(structure, population.common_parts(structure, state, inputs), state, inputs)
         averaged["participant"] = _natural_means(structure, on_units, inputs, "unit", "participant")
     predictors = {each.parameter: each for each in structure.predictors}
 
@@ -145,22 +116,14 @@ def quantity_graphs(
             return _correlations(structure, state)
         predictor = predictors[quantity.parameter]
         if quantity.kind == "baseline":
-            return [
-                dict(structure.links)[quantity.parameter].inverse(state[predictor.baseline.key])
-            ]
-        blocks = (
-            predictor.slopes
-            if quantity.kind == "slope"
-            else [effect.spread for effect in quantity.parts]
-        )
+            return [dict(structure.links)[quantity.parameter].inverse(state[predictor.baseline.key])]
+        blocks = predictor.slopes if quantity.kind == "slope" else [effect.spread for effect in quantity.parts]
         return [state[block.key] / inputs.real(block.name, "scale") for block in blocks]
 
     return [pieces(quantity) for quantity in quantities]
 
 
-def quantity_arrays(
-    regression: Regression, at: Mapping[str, Any] | None = None
-) -> dict[Key, np.ndarray]:
+def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
     """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
     grid, units = regression.reference_grid(at), regression.units
     arrays = regression.common_arrays(grid, "grid", strict=False)
@@ -168,19 +131,14 @@ def quantity_arrays(
         name, terms = predictor.parameter, regression.terms[predictor.parameter]
         if "participant" not in terms.variables:
             arrays |= _mean_arrays(
-                "grid",
-                name,
-                grid["group"],
-                (regression.baseline(name).find(grid) >= 0).astype(float),
+                "grid", name, grid["group"], (regression.baseline(name).find(grid) >= 0).astype(float)
             )
         if "participant" in units.frame:
             arrays |= _mean_arrays("unit", name, units.frame["participant"], units.trials.total())
     return arrays | {Key(key.axis, "scale"): scale for key, scale in regression.scales.items()}
 
 
-def _mean_arrays(
-    axis: str, parameter: str, labels: pd.Series, weights: np.ndarray
-) -> dict[Key, np.ndarray]:
+def _mean_arrays(axis: str, parameter: str, labels: pd.Series, weights: np.ndarray) -> dict[Key, np.ndarray]:
     code, target = labels.array.codes.astype(np.int64), str(labels.name)
     totals = np.bincount(code, weights, len(labels.cat.categories))
     with np.errstate(invalid="ignore"):
@@ -193,25 +151,17 @@ def _mean_arrays(
 
 
 def _natural_means(
-    structure: Structure,
-    on_link: Mapping[str, TensorVariable],
-    inputs: Inputs,
-    axis: str,
-    target: str,
+    structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs, axis: str, target: str
 ) -> dict[str, TensorVariable]:
     """Average on the link scale within each group or participant, and then undo the link."""
     zero = inputs.real(target, "zero")
     means = {
-        name: scatter(
-            inputs.real(axis, f"{name}.weight") * value, inputs.index(axis, target), like=zero
-        )
+        name: scatter(inputs.real(axis, f"{name}.weight") * value, inputs.index(axis, target), like=zero)
         for name, value in on_link.items()
     }
     values = population.natural_values(structure, means)
     if structure.agent.derived is not None and len(values) == len(structure.links):
-        derived = structure.agent.derived(
-            [source.name for source in structure.sources], SimpleNamespace(**values)
-        )
+        derived = structure.agent.derived([source.name for source in structure.sources], SimpleNamespace(**values))
         values |= {name: value + zero for name, value in derived.items()}
     return values
 
@@ -219,25 +169,15 @@ def _natural_means(
 def _derived_names(structure: Structure) -> list[str]:
     if structure.agent.derived is None:
         return []
-    placeholders = SimpleNamespace(
-        **{name: Inputs().real("unit", name) for name, _ in structure.links}
-    )
-    return list(
-        structure.agent.derived([source.name for source in structure.sources], placeholders)
-    )
+    placeholders = SimpleNamespace(**{name: Inputs().real("unit", name) for name, _ in structure.links})
+    return list(structure.agent.derived([source.name for source in structure.sources], placeholders))
 
 
 def _effects(regression: Regression) -> list[tuple[Effect, Grouping]]:
-    return [
-        (effect, grouping)
-        for grouping in regression.groupings.values()
-        for effect in grouping.columns
-    ]
+    return [(effect, grouping) for grouping in regression.groupings.values() for effect in grouping.columns]
 
 
 def _correlations(structure: Structure, state: State) -> list[TensorVariable]:
     rows = {factor: population.cholesky(factor, state) for factor in structure.factors}
-    pairs = (
-        (rows[factor][i], rows[factor][j]) for factor in structure.factors for i, j in factor.pairs
-    )
+    pairs = ((rows[factor][i], rows[factor][j]) for factor in structure.factors for i, j in factor.pairs)
     return [sum(first[j] * second[j] for j in first if j in second) for first, second in pairs]

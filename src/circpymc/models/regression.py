@@ -51,11 +51,7 @@ class Column(NamedTuple):
 
     def values(self, frame: pd.DataFrame) -> np.ndarray:
         """The column on some rows."""
-        return (
-            np.ones(len(frame))
-            if self.position is None
-            else self.terms.matrix(frame)[:, self.position]
-        )
+        return np.ones(len(frame)) if self.position is None else self.terms.matrix(frame)[:, self.position]
 
 
 @dataclass
@@ -95,41 +91,26 @@ class Regression:
         names = {name for formula in formulas.values() for name in formula.variables}
         if any(formula.varying for formula in formulas.values()):
             names.add("participant")
-        self.variables = [
-            "group",
-            *sorted(names - {"group"}, key=lambda name: (name != "participant", name)),
-        ]
+        self.variables = ["group", *sorted(names - {"group"}, key=lambda name: (name != "participant", name))]
         self._label_variables = {name for formula in formulas.values() for name in formula.factors}
         self._is_grouped = "group" in names or "participant" in names
-        self.units = self._distinct_rows(
-            read_variables(study, self.variables, self._label_variables)
-        )
+        self.units = self._distinct_rows(read_variables(study, self.variables, self._label_variables))
         self.priors: dict[str, Prior] = {}
         self.terms: dict[str, Terms] = {}
         self.groupings: dict[str, Grouping] = {}
         predictors = []
         for name, formula in formulas.items():
             typical = self._prior(
-                name,
-                parameters[name].default_prior(specification.prior_set),
-                parameters[name].link,
-                natural=True,
+                name, parameters[name].default_prior(specification.prior_set), parameters[name].link, natural=True
             )
             predictors.append(self._predictor(name, formula.common, typical))
             for variables, terms in formula.varying.items():
                 self._add_effects(name, variables, terms, has_log_link=parameters[name].link.is_log)
         self.predictors = tuple(predictors)
-        self.factors = tuple(
-            self._factor(axis, tuple(each.columns)) for axis, each in self.groupings.items()
-        )
+        self.factors = tuple(self._factor(axis, tuple(each.columns)) for axis, each in self.groupings.items())
         for key in specification.priors:
             check_choice("prior", key, list(self.priors))
-        limits.check_limit(
-            "parameters",
-            sum(self.sizes.values()),
-            limits.PARAMETERS,
-            "Use a simpler formula or level.",
-        )
+        limits.check_limit("parameters", sum(self.sizes.values()), limits.PARAMETERS, "Use a simpler formula or level.")
 
     @cached_property
     def sizes(self) -> dict[Key, int]:
@@ -139,18 +120,13 @@ class Regression:
             terms = self.terms[predictor.parameter]
             sizes[predictor.baseline.key] = len(self.baseline(predictor.parameter))
             sizes |= {
-                block.key: len(place)
-                for block, place in zip(predictor.slopes, terms.columns.values(), strict=True)
+                block.key: len(place) for block, place in zip(predictor.slopes, terms.columns.values(), strict=True)
             }
         for factor in self.factors:
             grouping = self.groupings[factor.axis]
-            spreads = (
-                len(self.units.frame["group"].cat.categories) if grouping.has_spread_by_group else 1
-            )
+            spreads = len(self.units.frame["group"].cat.categories) if grouping.has_spread_by_group else 1
             sizes |= {effect.spread.key: spreads for effect in factor.effects}
-            sizes |= {
-                block.key: len(factor.effects) - 1 - j for j, block in enumerate(factor.partials)
-            }
+            sizes |= {block.key: len(factor.effects) - 1 - j for j, block in enumerate(factor.partials)}
             sizes |= {effect.key: len(grouping.levels) for effect in factor.effects}
         return sizes
 
@@ -175,8 +151,7 @@ class Regression:
         """A name for each pair of a factor's effects, if they are correlated."""
         grouping = self.groupings[factor.axis]
         names = [
-            e.parameter if e.is_intercept else f"{e.parameter}:{grouping.columns[e].label}"
-            for e in factor.effects
+            e.parameter if e.is_intercept else f"{e.parameter}:{grouping.columns[e].label}" for e in factor.effects
         ]
         suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
         return [f"{names[i]} ~ {names[j]}{suffix}" for i, j in factor.pairs]
@@ -185,8 +160,7 @@ class Regression:
     def is_unpooled(self) -> bool:
         """Whether participants share no parameter at all."""
         return not self.groupings and all(
-            self.baseline(name).variables == ("participant",) and not terms.labels
-            for name, terms in self.terms.items()
+            self.baseline(name).variables == ("participant",) and not terms.labels for name, terms in self.terms.items()
         )
 
     def depends_on(self, variable: str) -> bool:
@@ -201,11 +175,7 @@ class Regression:
 
     def varies_by_participant(self, parameter: str) -> bool:
         """Whether participants have values of their own."""
-        has_effects = any(
-            effect.parameter == parameter
-            for each in self.groupings.values()
-            for effect in each.columns
-        )
+        has_effects = any(effect.parameter == parameter for each in self.groupings.values() for effect in each.columns)
         return has_effects or "participant" in self.terms[parameter].variables
 
     def read_units(self, study: Study, *, with_factors: bool = True) -> Units:
@@ -214,12 +184,8 @@ class Regression:
         names = [name for name in self.variables if with_factors or name in used or name == "group"]
         own = self.units.frame
         frame = read_variables(study, names, [name for name in names if is_categorical(own[name])])
-        if words := [
-            name for name in names if is_categorical(frame[name]) and not is_categorical(own[name])
-        ]:
-            raise DataError(
-                f"The column {listed(words)} must hold numbers, as it did in the fitted study."
-            )
+        if words := [name for name in names if is_categorical(frame[name]) and not is_categorical(own[name])]:
+            raise DataError(f"The column {listed(words)} must hold numbers, as it did in the fitted study.")
         return self._distinct_rows(frame)
 
     def with_new_levels(self, units: Units, study: Study, *, one_level: bool) -> Units:
@@ -229,32 +195,18 @@ class Regression:
         """
         lacking = [name for name in self.variables if name not in units.frame]
         if one_level:
-            return units._replace(
-                frame=units.frame.assign(**dict.fromkeys(lacking, units.frame["group"]))
-            )
+            return units._replace(frame=units.frame.assign(**dict.fromkeys(lacking, units.frame["group"])))
         present = [
-            name
-            for name in lacking
-            if name == "participant" or find_column(study.frame, column_of(study, name))
+            name for name in lacking if name == "participant" or find_column(study.frame, column_of(study, name))
         ]
-        frame = (
-            units.frame.iloc[units.trials.code]
-            .reset_index(drop=True)
-            .join(read_variables(study, present, present))
-        )
-        return self._distinct_rows(
-            frame.assign(**{name: study.participant for name in lacking if name not in present})
-        )
+        frame = units.frame.iloc[units.trials.code].reset_index(drop=True).join(read_variables(study, present, present))
+        return self._distinct_rows(frame.assign(**{name: study.participant for name in lacking if name not in present}))
 
     def reference_grid(self, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Every group crossed with every other factor's levels, with covariates at their means."""
         frame, at = self.units.frame, at or {}
         used = self._in_terms - {"participant"}
-        factors = [
-            name
-            for name in self.variables
-            if is_categorical(frame[name]) and (name in used or name == "group")
-        ]
+        factors = [name for name in self.variables if is_categorical(frame[name]) and (name in used or name == "group")]
         levels = [[at[name]] if name in at else frame[name].cat.categories for name in factors]
         limits.check_limit(
             "combinations of factors",
@@ -268,9 +220,7 @@ class Regression:
             **{name: at.get(name, mean) for name, mean in means.items()}
         )
 
-    def common_arrays(
-        self, frame: pd.DataFrame, axis: str, *, strict: bool = True
-    ) -> dict[Key, np.ndarray]:
+    def common_arrays(self, frame: pd.DataFrame, axis: str, *, strict: bool = True) -> dict[Key, np.ndarray]:
         """What `population.common_part` reads, for the rows of `frame`."""
         arrays = {}
         for predictor in self.predictors:
@@ -298,55 +248,39 @@ class Regression:
             levels = Levels(grouping.levels.variables, frame) if as_new else grouping.levels
             arrays[Key("unit", axis)] = levels.index(frame)
             by_group = (
-                Levels(["group"], self.units.frame).index(levels.examples)
-                if grouping.has_spread_by_group
-                else None
+                Levels(["group"], self.units.frame).index(levels.examples) if grouping.has_spread_by_group else None
             )
-            arrays[Key(axis, "spread")] = (
-                np.zeros(len(levels), int) if by_group is None else by_group
-            )
+            arrays[Key(axis, "spread")] = np.zeros(len(levels), int) if by_group is None else by_group
             arrays |= {
-                Key("unit", effect.key.name): column.values(frame)
-                for effect, column in grouping.columns.items()
+                Key("unit", effect.key.name): column.values(frame) for effect, column in grouping.columns.items()
             }
         return arrays
 
     @property
     def _in_terms(self) -> set[str]:
         """The variables that make columns, as against those that only group effects."""
-        varying = [
-            column.terms
-            for grouping in self.groupings.values()
-            for column in grouping.columns.values()
-        ]
+        varying = [column.terms for grouping in self.groupings.values() for column in grouping.columns.values()]
         return {name for terms in (*self.terms.values(), *varying) for name in terms.variables}
 
     def _distinct_rows(self, variables: pd.DataFrame) -> Units:
         # The group is always carried, but it splits trials only where a formula can tell.
-        columns = [
-            column for name, column in variables.items() if name != "group" or self._is_grouped
-        ]
+        columns = [column for name, column in variables.items() if name != "group" or self._is_grouped]
         trials = distinct(
-            (each.array.codes if is_categorical(each) else each.to_numpy() for each in columns),
-            len(variables),
+            (each.array.codes if is_categorical(each) else each.to_numpy() for each in columns), len(variables)
         )
         return Units(variables.iloc[trials.example].reset_index(drop=True), trials)
 
     def _prior(self, key: str, default: Prior, allowed: Link, *, natural: bool = False) -> Prior:
         own = self._specification.priors.get(key)
         self.priors[key] = (
-            default
-            if own is None
-            else priors.user_prior(key, own, allowed, allowed if natural else IDENTITY)
+            default if own is None else priors.user_prior(key, own, allowed, allowed if natural else IDENTITY)
         )
         return self.priors[key]
 
     def _terms(self, prefix: str, terms: list[Any], *, is_varying: bool) -> Terms:
         """A user's prior is for a slope in the covariate's own units, so that column is not scaled."""
         own = [key.removeprefix(f"{prefix}:") for key in self._specification.priors]
-        return Terms(
-            terms, self.units.frame, self.units.trials.total(), is_varying=is_varying, unscaled=own
-        )
+        return Terms(terms, self.units.frame, self.units.trials.total(), is_varying=is_varying, unscaled=own)
 
     def _predictor(self, name: str, common: list[Any], typical: Prior) -> Predictor:
         terms = self.terms[name] = self._terms(name, common, is_varying=False)
@@ -356,12 +290,8 @@ class Regression:
         )
         return Predictor(name, Block(f"{name}_link", typical), tuple(slopes))
 
-    def _add_effects(
-        self, name: str, variables: tuple[str, ...], given: list[Any], *, has_log_link: bool
-    ) -> None:
-        grouping = next(
-            (each for each in self.groupings.values() if each.levels.variables == variables), None
-        )
+    def _add_effects(self, name: str, variables: tuple[str, ...], given: list[Any], *, has_log_link: bool) -> None:
+        grouping = next((each for each in self.groupings.values() if each.levels.variables == variables), None)
         if grouping is None:
             levels = Levels(variables, self.units.frame)
             if len(levels) < 2:
@@ -372,9 +302,9 @@ class Regression:
             is_nested = len(Levels(["group", *variables], self.units.frame)) == len(levels)
             grouping = Grouping(levels, self._specification.options.spread_by_group and is_nested)
             word = re.sub(r"\W", "_", "_".join(variables))
-            self.groupings[
-                f"by_{word}" + "_" * sum(axis.startswith(f"by_{word}") for axis in self.groupings)
-            ] = grouping
+            self.groupings[f"by_{word}" + "_" * sum(axis.startswith(f"by_{word}") for axis in self.groupings)] = (
+                grouping
+            )
         axis = next(axis for axis, each in self.groupings.items() if each is grouping)
         terms = self._terms(f"{name}_sd", given, is_varying=True)
         columns = [Column("1", f"{name}_sd", terms, None)] if terms.baseline is not None else []
@@ -388,22 +318,14 @@ class Regression:
             spread = Block(f"{stem}_spread", self._prior(column.prior_key, priors.HALF_NORMAL, LOG))
             is_intercept = column.position is None
             grouping.columns[
-                Effect(
-                    name,
-                    Key(axis, f"{stem}_z"),
-                    spread,
-                    is_intercept,
-                    is_intercept and has_log_link,
-                )
+                Effect(name, Key(axis, f"{stem}_z"), spread, is_intercept, is_intercept and has_log_link)
             ] = column
 
     def _factor(self, axis: str, given: tuple[Effect, ...]) -> Factor:
         size, effects = len(given), tuple(sorted(given, key=lambda each: not each.leads))
         if not self._specification.options.correlated or size < 2:
             return Factor(axis, effects)
-        limits.check_limit(
-            "correlated effects", size, limits.CORRELATED_EFFECTS, "Pass correlated=False."
-        )
+        limits.check_limit("correlated effects", size, limits.CORRELATED_EFFECTS, "Pass correlated=False.")
         eta = self._lkj_eta()
         # Under LKJ(η) the partial correlations of a C-vine are independent betas on (-1, 1).
         shapes = [eta + (size - 2 - j) / 2 for j in range(size - 1)]
@@ -411,13 +333,9 @@ class Regression:
         return Factor(axis, effects, partials, tuple(combinations(map(effects.index, given), 2)))
 
     def _lkj_eta(self) -> float:
-        lkj = self._specification.priors.get(
-            "correlation", priors.Distribution("LKJ", (("eta", _LKJ_ETA),))
-        )
+        lkj = self._specification.priors.get("correlation", priors.Distribution("LKJ", (("eta", _LKJ_ETA),)))
         eta = dict(lkj.arguments).get("eta", 0)
         if lkj.family not in ("LKJ", "LKJCorr") or len(lkj.arguments) != 1 or not 0 < eta < np.inf:
-            raise InputError(
-                "The prior of 'correlation' must be Prior('LKJ', eta=...), with eta above 0."
-            )
+            raise InputError("The prior of 'correlation' must be Prior('LKJ', eta=...), with eta above 0.")
         self.priors["correlation"] = Prior(lkj)
         return eta

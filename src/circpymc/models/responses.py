@@ -60,20 +60,14 @@ class Response(ABC):
         """Link-scale values near which sampling must begin, where not every value is possible."""
         return {}
 
-    def observe(
-        self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str
-    ) -> None:
+    def observe(self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str) -> None:
         """Add the observed variable to the current PyMC model. `trials` counts each cell's trials."""
         import pymc as pm
 
         def random(*values: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-            return self.draw(
-                rng, *(np.broadcast_to(value, size or outcome.shape) for value in values)
-            )
+            return self.draw(rng, *(np.broadcast_to(value, size or outcome.shape) for value in values))
 
-        pm.CustomDist(
-            self.name, *arguments, logp=self.log_density, random=random, observed=outcome, dims=dims
-        )
+        pm.CustomDist(self.name, *arguments, logp=self.log_density, random=random, observed=outcome, dims=dims)
 
 
 def _biased(belief: TensorVariable, values: Mapping[str, TensorVariable]) -> TensorVariable:
@@ -94,9 +88,7 @@ class Choice(Response):
         logit = _biased(belief * values.get("inverse_temperature", 1.0), values)
         if "lapse" in values:
             guess, attend = values["lapse"] / 2 + 1e-300, 1 - values["lapse"]
-            logit = pt.log(guess + attend * pt.sigmoid(logit)) - pt.log(
-                guess + attend * pt.sigmoid(-logit)
-            )
+            logit = pt.log(guess + attend * pt.sigmoid(logit)) - pt.log(guess + attend * pt.sigmoid(-logit))
         return (logit,)
 
     def log_density(self, outcome: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
@@ -116,18 +108,14 @@ class Choice(Response):
     def observed(self, outcome: np.ndarray) -> dict[str, np.ndarray]:
         return {"choice": (outcome > 0).astype(float)}
 
-    def observe(
-        self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str
-    ) -> None:
+    def observe(self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str) -> None:
         import pymc as pm
 
         red = np.rint((outcome + 1) / 2 * (1 if trials is None else trials)).astype(int)
         if trials is None:
             pm.Bernoulli(self.name, logit_p=arguments[0], observed=red, dims=dims)
         else:
-            pm.Binomial(
-                self.name, n=trials.astype(int), logit_p=arguments[0], observed=red, dims=dims
-            )
+            pm.Binomial(self.name, n=trials.astype(int), logit_p=arguments[0], observed=red, dims=dims)
 
 
 @dataclass(frozen=True)
@@ -152,9 +140,7 @@ class Rating(Response):
         mean, sigma = arguments
         z = (outcome - mean) / sigma
         inside = -(z**2) / 2 - pt.log(sigma) - np.log(2 * np.pi) / 2
-        return pt.switch(
-            pt.abs(outcome) < self._edge, inside, _log_normal_tail(pt.sign(outcome) * z)
-        )
+        return pt.switch(pt.abs(outcome) < self._edge, inside, _log_normal_tail(pt.sign(outcome) * z))
 
     def expected(self, *arguments: TensorVariable) -> dict[str, TensorVariable]:
         return {"rating": pt.sigmoid(pt.clip(arguments[0], -self._edge, self._edge))}
@@ -190,20 +176,13 @@ class Diffusion(Response):
     required = (parameters.DRIFT_SCALE, parameters.BOUNDARY, parameters.NON_DECISION_TIME)
 
     def arguments(self, belief: TensorVariable, values: Mapping[str, TensorVariable]) -> Tensors:
-        return (
-            values["drift_scale"] * _biased(belief, values),
-            values["boundary"],
-            values["non_decision_time"],
-        )
+        return (values["drift_scale"] * _biased(belief, values), values["boundary"], values["non_decision_time"])
 
     def log_density(self, outcome: TensorVariable, *arguments: TensorVariable) -> TensorVariable:
         return wiener.log_density(outcome, *arguments)
 
     def expected(self, *arguments: TensorVariable) -> dict[str, TensorVariable]:
-        return {
-            "choice": pt.sigmoid(arguments[0] * arguments[1]),
-            "response_time": wiener.mean_time(*arguments),
-        }
+        return {"choice": pt.sigmoid(arguments[0] * arguments[1]), "response_time": wiener.mean_time(*arguments)}
 
     def draw(self, rng: np.random.Generator, *arguments: np.ndarray) -> np.ndarray:
         return wiener.draw(rng, *arguments)

@@ -72,42 +72,27 @@ class Specification:
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `specify` that give this again. All but a custom agent suit JSON."""
-        priors = {
-            key: {"family": each.family, "arguments": dict(each.arguments)}
-            for key, each in self.priors.items()
-        }
+        priors = {key: {"family": each.family, "arguments": dict(each.arguments)} for key, each in self.priors.items()}
         model = self.agent.name if AGENTS.get(self.agent.name) == self.agent else self.agent
-        return {
-            "model": model,
-            "level": self.level,
-            "priors": {"set": self.prior_set, **priors},
-            **vars(self.options),
-        }
+        return {"model": model, "level": self.level, "priors": {"set": self.prior_set, **priors}, **vars(self.options)}
 
     def parameters(self, study: Study) -> dict[str, Parameter]:
         """Every parameter by its full name, whether it is free, fixed or tied."""
         own = [
-            replace(each, lower=self.options.alpha_floor) if each == ALPHA else each
-            for each in self.agent.parameters
+            replace(each, lower=self.options.alpha_floor) if each == ALPHA else each for each in self.agent.parameters
         ]
         named = [
             (name, each)
             for each in own
-            for name in (
-                [f"{each.name}_{role}" for role in study.roles] if each.per_source else [each.name]
-            )
+            for name in ([f"{each.name}_{role}" for role in study.roles] if each.per_source else [each.name])
         ]
         if any(each.takes_confidence for each in own):
-            roles = dict.fromkeys(
-                source.role for source in study.evidence.values() if source.confidence is not None
-            )
+            roles = dict.fromkeys(source.role for source in study.sources.values() if source.confidence is not None)
             named += [(f"{CONFIDENCE.name}_{role}", CONFIDENCE) for role in roles]
         chosen = [each for each in self.response.optional if getattr(self.options, each.name)]
         named += [(each.name, each) for each in (*self.response.required, *chosen)]
         if len(dict(named)) < len(named):
-            raise InputError(
-                f"Two of the parameters {listed(name for name, _ in named)} have one name. Rename one."
-            )
+            raise InputError(f"Two of the parameters {listed(name for name, _ in named)} have one name. Rename one.")
         return dict(named)
 
     def formulas(self, study: Study) -> dict[str, str]:
@@ -121,11 +106,7 @@ class Specification:
 
 
 def specify(
-    study: Study,
-    model: str | Agent,
-    level: str | None = None,
-    priors: Priors = "weak",
-    **options: Any,
+    study: Study, model: str | Agent, level: str | None = None, priors: Priors = "weak", **options: Any
 ) -> Specification:
     """Check a request against a study."""
     if not isinstance(model, Agent):
@@ -135,9 +116,7 @@ def specify(
     check_choice("level", level, LEVELS)
     chosen = _options(options)
     response = _response(study, chosen)
-    specification = Specification(
-        model, level, response, *_priors(priors), replace(chosen, response=response.name)
-    )
+    specification = Specification(model, level, response, *_priors(priors), replace(chosen, response=response.name))
     if reason := unsuitable(model, study):
         raise InputError(reason)
     _check_constraints(specification.options, specification.parameters(study))
@@ -163,9 +142,7 @@ def _options(given: Mapping[str, Any]) -> Options:
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{name} must be fixed at a number, not {value!r}.")
     fixed = {name: float(value) for name, value in options.fixed.items()}
-    return replace(
-        options, fixed=fixed, alpha_floor=int(options.alpha_floor), censor=float(options.censor)
-    )
+    return replace(options, fixed=fixed, alpha_floor=int(options.alpha_floor), censor=float(options.censor))
 
 
 def _response(study: Study, options: Options) -> Response:
@@ -192,16 +169,16 @@ def _priors(priors: Priors) -> tuple[str, dict[str, Distribution]]:
 
 def unsuitable(agent: Agent, study: Study) -> str:
     """Why an agent cannot use a study's evidence, or nothing if it can."""
-    without = [name for name, source in study.evidence.items() if source.k is None]
+    without = [name for name, source in study.sources.items() if source.k is None]
     if agent.needs_counts and without:
         return (
             f"{agent.name} adds up counts, and the source {listed(without)} is not a count. Describe it "
             "with Counts or Proportion, or use a log-odds agent such as weighted_bayes."
         )
-    if agent.n_sources not in (None, len(study.evidence)):
+    if agent.n_sources not in (None, len(study.sources)):
         return (
             f"{agent.name} divides its weight between exactly {agent.n_sources} sources, and this study has "
-            f"{len(study.evidence)}. Use an agent that takes any number, such as sba or weighted_bayes."
+            f"{len(study.sources)}. Use an agent that takes any number, such as sba or weighted_bayes."
         )
     return ""
 
@@ -211,24 +188,14 @@ def _check_constraints(options: Options, parameters: Mapping[str, Parameter]) ->
     for name in (*mentioned, *options.tied.values()):
         check_choice("parameter", name, parameters)
         if mentioned.count(name) > 1:
-            raise InputError(
-                f"{name} can have a formula, be fixed or be tied, but only one of these."
-            )
+            raise InputError(f"{name} can have a formula, be fixed or be tied, but only one of these.")
     for name, value in options.fixed.items():
         lower, upper = parameters[name].link
         if not lower <= value <= upper:
-            hint = (
-                " For α below 1, pass alpha_floor=0."
-                if parameters[name].name == ALPHA.name and value >= 0
-                else ""
-            )
-            raise InputError(
-                f"{name} lies from {lower:g} to {upper:g}, so it cannot be {value:g}.{hint}"
-            )
+            hint = " For α below 1, pass alpha_floor=0." if parameters[name].name == ALPHA.name and value >= 0 else ""
+            raise InputError(f"{name} lies from {lower:g} to {upper:g}, so it cannot be {value:g}.{hint}")
     for name, leader in options.tied.items():
         if leader in options.tied:
-            raise InputError(
-                f"{name} is tied to {leader}, which is itself tied. Tie each to one free parameter."
-            )
+            raise InputError(f"{name} is tied to {leader}, which is itself tied. Tie each to one free parameter.")
         if parameters[name].link != parameters[leader].link:
             raise InputError(f"{name} and {leader} have different ranges, so they cannot be tied.")

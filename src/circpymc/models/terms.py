@@ -45,9 +45,7 @@ class Levels:
         for name in self.variables:
             own, given = self.examples[name].array, frame[name].array
             recoded = (
-                given.codes
-                if given.dtype == own.dtype
-                else own.categories.get_indexer(given.categories)[given.codes]
+                given.codes if given.dtype == own.dtype else own.categories.get_indexer(given.categories)[given.codes]
             )
             columns.append(np.concatenate([own.codes, recoded]).astype(np.int64) + 1)
         both = distinct(columns, known + len(frame))
@@ -109,9 +107,7 @@ class Terms:
                 self.columns[name] = len(self._kept) + np.arange(place.stop - place.start)
                 self._kept += range(place.start, place.stop)
                 self.labels += term.labels
-                is_numeric += [not all(is_categorical(frame[v]) for v in term.var_names)] * len(
-                    term.labels
-                )
+                is_numeric += [not all(is_categorical(frame[v]) for v in term.var_names)] * len(term.labels)
         self._standardise(frame, trials, np.array(is_numeric, bool))
         for name in self.columns.keys() & set(unscaled):
             self.scale[self.columns[name]] = 1
@@ -127,16 +123,10 @@ class Terms:
     def _raw(self, frame: pd.DataFrame) -> np.ndarray:
         try:
             with np.errstate(all="ignore"):
-                raw = np.asarray(self._design.evaluate_new_data(frame).design_matrix, float)[
-                    :, self._kept
-                ]
+                raw = np.asarray(self._design.evaluate_new_data(frame).design_matrix, float)[:, self._kept]
         except (ValueError, TypeError) as error:
             raise DataError(f"The formula cannot be computed on these trials: {error}") from error
-        if bad := [
-            label
-            for label, column in zip(self.labels, raw.T, strict=True)
-            if not np.isfinite(column).all()
-        ]:
+        if bad := [label for label, column in zip(self.labels, raw.T, strict=True) if not np.isfinite(column).all()]:
             raise DataError(
                 f"The term {listed(bad)} is not a finite number on every trial. Check the values that it is given."
             )
@@ -146,16 +136,12 @@ class Terms:
         raw = self._raw(frame)
         at_means = self._raw(frame.assign(**numeric_means(frame, trials)))
         applies = trials[:, None] * ((raw != 0) | (at_means != 0))
-        spread = np.sqrt(
-            (applies * (raw - at_means) ** 2).sum(axis=0) / np.maximum(applies.sum(axis=0), 1)
-        )
+        spread = np.sqrt((applies * (raw - at_means) ** 2).sum(axis=0) / np.maximum(applies.sum(axis=0), 1))
         self.scale = np.where(is_numeric & (spread > 1e-12 * np.abs(raw).max(axis=0)), spread, 1.0)
         if self.baseline is not None:
             self._offset = self._level_means(at_means, frame, trials) * is_numeric
 
-    def _level_means(
-        self, values: np.ndarray, frame: pd.DataFrame, weights: np.ndarray
-    ) -> np.ndarray:
+    def _level_means(self, values: np.ndarray, frame: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
         assert self.baseline is not None
         level = self.baseline.index(frame)
         totals = np.zeros((len(self.baseline), values.shape[1]))
@@ -166,10 +152,7 @@ class Terms:
         columns = self.matrix(frame)
         size = np.maximum(np.linalg.norm(columns, axis=0), 1.0)
         if self.baseline is not None:
-            columns = (
-                columns
-                - self._level_means(columns, frame, np.ones(len(frame)))[self.baseline.index(frame)]
-            )
+            columns = columns - self._level_means(columns, frame, np.ones(len(frame)))[self.baseline.index(frame)]
         remaining = np.zeros(len(self.labels))
         diagonal = np.abs(np.diag(np.linalg.qr(columns / size, mode="r")))
         remaining[: len(diagonal)] = diagonal
@@ -198,9 +181,7 @@ def _baseline_term(terms: Sequence[Any], frame: pd.DataFrame, is_varying: bool) 
     for term in terms:
         if all(is_categorical(frame[name]) for name in term.var_names):
             return term
-    raise InputError(
-        "A formula needs an intercept, or a factor such as '0 + group', to carry the typical value."
-    )
+    raise InputError("A formula needs an intercept, or a factor such as '0 + group', to carry the typical value.")
 
 
 def _variables_in_order(term: Any) -> list[str]:
@@ -211,23 +192,13 @@ def _evaluate(terms: Sequence[Any], frame: pd.DataFrame, trials: np.ndarray) -> 
     """formulae's design, learned on every trial so that scale() and the like match Bambi's."""
 
     def width(term: Any) -> int:
-        return int(
-            np.prod(
-                [len(frame[v].cat.categories) for v in term.var_names if is_categorical(frame[v])]
-            )
-        )
+        return int(np.prod([len(frame[v].cat.categories) for v in term.var_names if is_categorical(frame[v])]))
 
     entries = int(trials.sum()) * sum(map(width, terms))
-    limits.check_limit(
-        "entries of a design matrix", entries, limits.DESIGN_ENTRIES, "Use fewer terms or levels."
-    )
-    every_trial = frame.iloc[np.repeat(np.arange(len(frame)), trials.astype(int))].reset_index(
-        drop=True
-    )
+    limits.check_limit("entries of a design matrix", entries, limits.DESIGN_ENTRIES, "Use fewer terms or levels.")
+    every_trial = frame.iloc[np.repeat(np.arange(len(frame)), trials.astype(int))].reset_index(drop=True)
     try:
         with np.errstate(all="ignore"):
             return DesignMatrices(Model(*terms), every_trial, Environment([NAMESPACE])).common
     except Exception as error:  # formulae lets through whatever a term's function raises
-        raise InputError(
-            f"The terms {listed(term.name for term in terms)} cannot be computed: {error}"
-        ) from error
+        raise InputError(f"The terms {listed(term.name for term in terms)} cannot be computed: {error}") from error

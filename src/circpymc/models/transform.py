@@ -27,8 +27,7 @@ def jardri(log_odds: Any, weight: Any) -> TensorVariable:
     TensorVariable
     """
     evidence, w = (
-        pt.as_tensor(each, dtype=None if hasattr(each, "type") else "float64")
-        for each in (log_odds, weight)
+        pt.as_tensor(each, dtype=None if hasattr(each, "type") else "float64") for each in (log_odds, weight)
     )
     evidence, w = evidence.astype("float64"), w.astype("float64")
     if evidence.type != w.type:
@@ -42,9 +41,7 @@ def _parts(evidence: TensorVariable, w: TensorVariable) -> tuple[TensorVariable,
     return decay, -pt.expm1(-pt.abs(evidence)), w + (1 - w) * decay, (1 - w) + w * decay
 
 
-def _pullback(
-    inputs: list[TensorVariable], _: Any, cotangents: list[TensorVariable]
-) -> list[TensorVariable]:
+def _pullback(inputs: list[TensorVariable], _: Any, cotangents: list[TensorVariable]) -> list[TensorVariable]:
     # Differentiating through |L| would give a zero slope at L = 0, and 0/0 at w = 1.
     evidence, w = inputs
     decay, rise, numerator, denominator = _parts(evidence, w)
@@ -58,7 +55,5 @@ def _pullback(
 def _operation(evidence_type: TensorType, weight_type: TensorType) -> OpFromGraph:
     evidence, w = evidence_type(), weight_type()
     _, rise, _, denominator = _parts(evidence, w)
-    value = pt.switch(
-        w < 1, pt.sign(evidence) * pt.log1p((2 * w - 1) * rise / denominator), evidence
-    )
+    value = pt.switch(w < 1, pt.sign(evidence) * pt.log1p((2 * w - 1) * rise / denominator), evidence)
     return OpFromGraph([evidence, w], [value], inline=True, pullback=_pullback, name="jardri")

@@ -10,10 +10,7 @@ _TERMS_DRAWN = 40
 
 
 def log_density(
-    signed_time: TensorVariable,
-    drift: TensorVariable,
-    boundary: TensorVariable,
-    delay: TensorVariable,
+    signed_time: TensorVariable, drift: TensorVariable, boundary: TensorVariable, delay: TensorVariable
 ) -> TensorVariable:
     """The log-density of a response time, which is positive at the upper (red) boundary.
 
@@ -28,26 +25,18 @@ def log_density(
     q = pt.exp(pt.switch(is_short, -1 / tau, -4 * np.pi**2 * tau))
     short = -0.5 * np.log(8 * np.pi) - 1.5 * pt.log(tau) - 1 / (8 * tau)
     long = np.log(np.pi) - np.pi**2 * tau / 2
-    driftless = (
-        pt.switch(is_short, short, long)
-        + pt.log1p(-3 * q + 5 * q**3 - 7 * q**6)
-        - 2 * pt.log(boundary)
-    )
+    driftless = pt.switch(is_short, short, long) + pt.log1p(-3 * q + 5 * q**3 - 7 * q**6) - 2 * pt.log(boundary)
     tilt = pt.sign(signed_time) * drift * boundary / 2 - drift**2 * time / 2
     return pt.switch(elapsed > 0, driftless + tilt, -np.inf)
 
 
-def mean_time(
-    drift: TensorVariable, boundary: TensorVariable, delay: TensorVariable
-) -> TensorVariable:
+def mean_time(drift: TensorVariable, boundary: TensorVariable, delay: TensorVariable) -> TensorVariable:
     """The mean response time, which is the same at both boundaries."""
     half = pt.maximum(pt.abs(drift * boundary / 2), 1e-8)
     return delay + boundary**2 / 4 * pt.tanh(half) / half
 
 
-def draw(
-    rng: np.random.Generator, drift: np.ndarray, boundary: np.ndarray, delay: np.ndarray
-) -> np.ndarray:
+def draw(rng: np.random.Generator, drift: np.ndarray, boundary: np.ndarray, delay: np.ndarray) -> np.ndarray:
     """Draw signed response times.
 
     The side and the time are independent, and τ is a sum of exponentials with rates

@@ -18,13 +18,7 @@ from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.models.model import Draws, Model
 from circpymc.planning.grids import run_all
 from circpymc.validation.leave_one_out import cell_loo
-from circpymc.validation.replicates import (
-    Runs,
-    experiment,
-    fit_replicate,
-    simulate_outcome,
-    stacked,
-)
+from circpymc.validation.replicates import Runs, experiment, fit_replicate, simulate_outcome, stacked
 from circpymc.validation.runner import Result, Runner
 
 
@@ -59,16 +53,13 @@ class ModelRecovery(Finding):
         """How often the true model wins."""
         hits = self.table[self.table["simulated"] == self.table["chosen"]]
         rates = ", ".join(
-            f"{row.simulated} {row.confusion:.0%} (± {row.confusion_se:.0%})"
-            for row in hits.itertuples()
+            f"{row.simulated} {row.confusion:.0%} (± {row.confusion_se:.0%})" for row in hits.itertuples()
         )
         return f"At the {self.level} level, LOO chooses the true model for {rates}. {self.runs}"
 
     def _matrix(self, column: str) -> pd.DataFrame:
         order = self.table["simulated"].unique()
-        return self.table.pivot(index="simulated", columns="chosen", values=column).loc[
-            order, order
-        ]
+        return self.table.pivot(index="simulated", columns="chosen", values=column).loc[order, order]
 
     def brief(self) -> pd.DataFrame:
         """The table as it is printed."""
@@ -117,17 +108,11 @@ def model_recovery(
         check_choice("model in parameters", name, named)
         named[name] = named[name]._replace(truth=truth)
     fitted = [each.model for each in named.values()]
-    jobs = {
-        name: (each, partial(_replicate, each.model, fitted, each.settings))
-        for name, each in named.items()
-    }
+    jobs = {name: (each, partial(_replicate, each.model, fitted, each.settings)) for name, each in named.items()}
     results = run_all(runner, "Model recovery", jobs, replicates, seed, {})
     runs = Runs.of([each for own in results.values() for each in own])
     counts = np.array(
-        [
-            np.bincount(stacked(own, "elpd").argmax(axis=1), minlength=len(named))
-            for own in results.values()
-        ]
+        [np.bincount(stacked(own, "elpd").argmax(axis=1), minlength=len(named)) for own in results.values()]
     )
     simulated, chosen = counts.sum(axis=1, keepdims=True), counts.sum(axis=0, keepdims=True)
     confusion = counts / simulated
@@ -140,9 +125,7 @@ def model_recovery(
         "inverse": inverse,
         "inverse_se": share_error(inverse, chosen),
     }
-    table = pd.MultiIndex.from_product([list(named)] * 2, names=["simulated", "chosen"]).to_frame(
-        index=False
-    )
+    table = pd.MultiIndex.from_product([list(named)] * 2, names=["simulated", "chosen"]).to_frame(index=False)
     return ModelRecovery(
         table.assign(**{name: values.ravel() for name, values in columns.items()}),
         runs,
@@ -151,9 +134,7 @@ def model_recovery(
     )
 
 
-def _replicate(
-    source: Model, models: Sequence[Model], settings: Settings, truth: Draws, seed: int
-) -> Result:
+def _replicate(source: Model, models: Sequence[Model], settings: Settings, truth: Draws, seed: int) -> Result:
     outcome = simulate_outcome(source, truth, seed)
     rows = []
     for model in models:

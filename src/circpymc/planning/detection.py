@@ -19,13 +19,7 @@ from circpymc.inference.truths import Truth
 from circpymc.models.agents import Agent
 from circpymc.models.model import Draws, Model
 from circpymc.planning.grids import Sizes, assumed_truth, resized, run_all
-from circpymc.validation.replicates import (
-    Runs,
-    experiment,
-    fit_replicate,
-    simulate_outcome,
-    stacked,
-)
+from circpymc.validation.replicates import Runs, experiment, fit_replicate, simulate_outcome, stacked
 from circpymc.validation.runner import Result, Runner
 
 
@@ -75,9 +69,7 @@ class Power(Finding):
     @property
     def verdict(self) -> str:
         """The smallest design that reaches the target."""
-        row = (
-            self.table.loc[self.table["power"].idxmax()] if self.smallest is None else self.smallest
-        )
+        row = self.table.loc[self.table["power"].idxmax()] if self.smallest is None else self.smallest
         design = f"{row['participants']:.0f} participants a group with {row['trials']:.0f} trials each: {row['power']:.0%} (± {row['power_se']:.0%})"
         found = (
             f"No design on the grid reaches {self.target:.0%}. The best is"
@@ -140,20 +132,13 @@ def power(
     base = experiment(data, model, level, assumed_truth(data, parameters), arguments)
     estimand = _estimand(base.model, effect, groups)
     grid = resized(base, participants, trials)
-    jobs = {
-        size: (each, partial(_replicate, each.model, each.settings, estimand, prob))
-        for size, each in grid.items()
-    }
-    results = run_all(
-        runner, "Power", jobs, replicates, seed, {"effect": estimand.label, "prob": prob}
-    )
+    jobs = {size: (each, partial(_replicate, each.model, each.settings, estimand, prob)) for size, each in grid.items()}
+    results = run_all(runner, "Power", jobs, replicates, seed, {"effect": estimand.label, "prob": prob})
     runs = Runs.of([each for own in results.values() for each in own])
     parts = []
     for size, own in results.items():
         study = grid[size].model.study
-        found = pd.DataFrame(
-            {name: stacked(own, name) for name in ("true", "median", "lower", "upper")}
-        )
+        found = pd.DataFrame({name: stacked(own, name) for name in ("true", "median", "lower", "upper")})
         parts.append(
             found.assign(
                 participants=round(len(study.participants) / len(study.groups)),
@@ -181,22 +166,16 @@ def _estimand(model: Model, effect: str, groups: tuple[Any, Any] | None) -> Esti
         return Estimand(effect, *slopes[effect], None)
     names = [str(label) for label in model.study.groups]
     if groups is None and len(names) > 2:
-        raise InputError(
-            f"Say which two of the groups {listed(names)} to contrast: groups=(group, reference)."
-        )
+        raise InputError(f"Say which two of the groups {listed(names)} to contrast: groups=(group, reference).")
     group, base = map(str, groups or names[::-1])
     check_choice("group", group, [name for name in names if name != base])
     label, pair = next(
-        (label, pair)
-        for label, pair in group_pairs(model, base).items()
-        if pair[0] == names.index(group)
+        (label, pair) for label, pair in group_pairs(model, base).items() if pair[0] == names.index(group)
     )
     return Estimand(f"{effect} ({label})", effect, *pair)
 
 
-def _replicate(
-    model: Model, settings: Settings, estimand: Estimand, prob: float, truth: Draws, seed: int
-) -> Result:
+def _replicate(model: Model, settings: Settings, estimand: Estimand, prob: float, truth: Draws, seed: int) -> Result:
     drawn, record = fit_replicate(model, simulate_outcome(model, truth, seed), settings, seed)
     return (
         record
@@ -210,9 +189,7 @@ def _score(each: pd.DataFrame) -> pd.Series:
     found = each[is_detected & (each["true"] != 0)]
     ratio = found["median"] / found["true"]
     # The median's standard error, from the order statistics one standard error to each side.
-    ends = ratio.abs().quantile(
-        np.clip(0.5 + np.array([-0.5, 0.5]) / np.sqrt(max(len(found), 1)), 0, 1)
-    )
+    ends = ratio.abs().quantile(np.clip(0.5 + np.array([-0.5, 0.5]) / np.sqrt(max(len(found), 1)), 0, 1))
     return pd.Series(
         {
             "power": is_detected.mean(),

@@ -45,9 +45,7 @@ class Information(Finding):
         lines = [f"The most informative evidence under {self.name}, in log-odds:"]
         for name, rows in self.table.groupby("parameter", sort=False):
             best = rows.loc[rows["adjusted"].idxmax()]
-            where = ", ".join(
-                f"{column.removesuffix('_log_odds')} {best[column]:+.2f}" for column in evidence
-            )
+            where = ", ".join(f"{column.removesuffix('_log_odds')} {best[column]:+.2f}" for column in evidence)
             mean = np.average(rows["adjusted"], weights=rows["trials"])
             lines.append(
                 f"{name}: {where}, which gives {best['adjusted'] / mean:.1f} times the design's average."
@@ -101,19 +99,12 @@ def information(
         for part in chunks(len(batch), cells.trials.size):
             scores = _scores(built, cells, take_draws(truths, batch[part]), rng)
             np.add.at(
-                matrix,
-                point,
-                np.einsum(
-                    "c,icd,jcd->cij", trials / points.total()[point] / len(batch), scores, scores
-                ),
+                matrix, point, np.einsum("c,icd,jcd->cij", trials / points.total()[point] / len(batch), scores, scores)
             )
     total = np.einsum("p,bpij->ij", points.total(), matrices)
     inverse = np.linalg.inv(total + 1e-9 * (np.trace(total) + 1e-9) * np.eye(len(names)))
     # Each parameter's score, less what the others' scores explain of it.
-    directions = {
-        "information": np.eye(len(names)),
-        "adjusted": inverse / np.diag(inverse)[:, None],
-    }
+    directions = {"information": np.eye(len(names)), "adjusted": inverse / np.diag(inverse)[:, None]}
     parts = []
     for i, name in enumerate(names):
         part = table.copy()
@@ -135,9 +126,7 @@ def _scores(model: Model, cells: Cells, state: Draws, rng: np.random.Generator) 
         arrays = cells.arrays | {Key("cell", "outcome"): outcome}
         sides = [
             [
-                model.compute("log_density", arrays, {**state, key: state[key] + step})[
-                    "log_density"
-                ]
+                model.compute("log_density", arrays, {**state, key: state[key] + step})["log_density"]
                 for step in (_STEP, -_STEP)
             ]
             for key in (each.baseline.key for each in model.structure.predictors)
@@ -145,8 +134,6 @@ def _scores(model: Model, cells: Cells, state: Draws, rng: np.random.Generator) 
         return np.stack([(up - down) / (2 * _STEP) for up, down in sides])
 
     if not model.response.is_linear:
-        return score(
-            model.response.draw(rng, *model.compute("arguments", cells.arrays, state).values())
-        )
+        return score(model.response.draw(rng, *model.compute("arguments", cells.arrays, state).values()))
     red, ones = model.compute("expected", cells.arrays, state)["choice"], np.ones(cells.trials.size)
     return np.sqrt(red * (1 - red)) * (score(ones) - score(-ones))

@@ -26,9 +26,7 @@ def assumed_truth(data: Data | Fit | None, parameters: Truth) -> Truth:
     return data if parameters is None and isinstance(data, Fit) else parameters
 
 
-def resized(
-    base: Experiment, participants: Sizes, trials: Sizes
-) -> dict[tuple[int | None, int | None], Experiment]:
+def resized(base: Experiment, participants: Sizes, trials: Sizes) -> dict[tuple[int | None, int | None], Experiment]:
     """An experiment at every combination of sizes. None keeps the design's own."""
 
     def listed(sizes: Sizes) -> Sequence[int | None]:
@@ -40,9 +38,7 @@ def resized(
 
     specification, study = base.model.specification, base.model.study
     return {
-        (people, each): base._replace(
-            model=Model(specification, design_from(study, participants=people, trials=each))
-        )
+        (people, each): base._replace(model=Model(specification, design_from(study, participants=people, trials=each)))
         for people in listed(participants)
         for each in listed(trials)
     }
@@ -61,9 +57,7 @@ def run_all[K](
     for i, (key, (planned, job)) in enumerate(jobs.items()):
         truths = planned.truths(child_seed(seed, i), replicates)
         described[f"experiment {key}"] = planned.identity(truths)
-        everything += [
-            (partial(job, *task),) for task in tasks(truths, child_seed(seed, i), replicates)
-        ]
+        everything += [(partial(job, *task),) for task in tasks(truths, child_seed(seed, i), replicates)]
     results = runner.run(title, _call, everything, {"seed": seed, **identity, **described})
     return {key: results[i * replicates : (i + 1) * replicates] for i, key in enumerate(jobs)}
 

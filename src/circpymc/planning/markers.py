@@ -50,17 +50,13 @@ class Reliability(Finding):
                 np.log(rows["trials"]),
                 right=np.nan,
             )
-            needed[name] = (
-                np.ceil(np.exp(log_trials) - 1e-9) if reached[-1] >= self.target else np.nan
-            )
+            needed[name] = np.ceil(np.exp(log_trials) - 1e-9) if reached[-1] >= self.target else np.nan
         return pd.Series(needed, name="trials")
 
     @property
     def verdict(self) -> str:
         """Which parameters can be individual markers, and from how many trials."""
-        lines = [
-            f"Reliability of participants' estimates, against a target of {self.target:g}. {self.runs}"
-        ]
+        lines = [f"Reliability of participants' estimates, against a target of {self.target:g}. {self.runs}"]
         for name, needed in self.trials_needed.items():
             first, last = self.table[self.table["parameter"] == name].iloc[[0, -1]].itertuples()
             if np.isnan(needed):
@@ -118,45 +114,26 @@ def reliability(
         not any(each.kind == "participant" for each in base.model.quantities)
         or len(study.participants) < len(study.groups) + 2
     ):
-        raise InputError(
-            "Reliability needs several participants in a group, at the hierarchical or individual level."
-        )
+        raise InputError("Reliability needs several participants in a group, at the hierarchical or individual level.")
     usual = int(np.median(np.bincount(study.participant.codes)))
-    grid = resized(
-        base, None, [max(usual // 2, 1), usual, 2 * usual, 4 * usual] if trials is None else trials
-    )
-    jobs = {
-        size: (each, partial(recover, each.model, each.settings, 0.9))
-        for size, each in grid.items()
-    }
+    grid = resized(base, None, [max(usual // 2, 1), usual, 2 * usual, 4 * usual] if trials is None else trials)
+    jobs = {size: (each, partial(recover, each.model, each.settings, 0.9)) for size, each in grid.items()}
     results = run_all(runner, "Reliability", jobs, replicates, seed, {})
     table = pd.concat(
-        [_score(grid[size].model, own).assign(trials=size[1]) for size, own in results.items()],
-        ignore_index=True,
+        [_score(grid[size].model, own).assign(trials=size[1]) for size, own in results.items()], ignore_index=True
     )
     order = {name: i for i, name in enumerate(table["parameter"].unique())}
-    table = table.sort_values(
-        "parameter", key=lambda names: names.map(order), kind="stable", ignore_index=True
-    )
+    table = table.sort_values("parameter", key=lambda names: names.map(order), kind="stable", ignore_index=True)
     runs = Runs.of([each for own in results.values() for each in own])
-    return Reliability(
-        table[["parameter", "trials", "reliability", "reliability_se"]], runs, target, seed
-    )
+    return Reliability(table[["parameter", "trials", "reliability", "reliability_se"]], runs, target, seed)
 
 
 def _score(model: Model, results: list[Result]) -> pd.DataFrame:
     estimates = tabulate(model, results, Runs.of(results))
-    own = estimates[
-        (estimates["kind"] == "participant") & estimates["parameter"].isin(model.regression.terms)
-    ]
-    values, group = (
-        own[["link_true", "link_mean"]],
-        model.study.group_of_participant[own["position"]],
-    )
+    own = estimates[(estimates["kind"] == "participant") & estimates["parameter"].isin(model.regression.terms)]
+    values, group = (own[["link_true", "link_mean"]], model.study.group_of_participant[own["position"]])
     true, estimate = (
-        (values - values.groupby([own["parameter"], own["replicate"], group]).transform("mean"))
-        .to_numpy()
-        .T
+        (values - values.groupby([own["parameter"], own["replicate"], group]).transform("mean")).to_numpy().T
     )
     sums = (
         pd.DataFrame({"both": true * estimate, "true": true**2, "estimate": estimate**2}, own.index)

@@ -22,13 +22,7 @@ from circpymc.inference.truths import Truth
 from circpymc.models.agents import Agent
 from circpymc.models.model import Draws, Model
 from circpymc.planning.grids import assumed_truth, run_all
-from circpymc.validation.replicates import (
-    Runs,
-    experiment,
-    fit_replicate,
-    simulate_outcome,
-    stacked,
-)
+from circpymc.validation.replicates import Runs, experiment, fit_replicate, simulate_outcome, stacked
 from circpymc.validation.runner import Result, Runner
 
 _LEVELS = ("group", "hierarchical", "individual")
@@ -105,37 +99,18 @@ def false_positives(
     planned = experiment(data, model, "hierarchical", assumed_truth(data, parameters), arguments)
     source = planned.model
     names = [name for name in grouped_parameters(source) if name in source.regression.terms]
-    if not names or any(
-        label.count("group[")
-        for terms in source.regression.terms.values()
-        for label in terms.labels
-    ):
-        raise InputError(
-            "This needs at least two groups, and formulas in which the group enters only as '0 + group'."
-        )
-    fitted = [
-        prepare(source.study, **at_level(source.specification.arguments(), level))[0]
-        for level in levels
-    ]
+    if not names or any(label.count("group[") for terms in source.regression.terms.values() for label in terms.labels):
+        raise InputError("This needs at least two groups, and formulas in which the group enters only as '0 + group'.")
+    fitted = [prepare(source.study, **at_level(source.specification.arguments(), level))[0] for level in levels]
     job = partial(_replicate, source, fitted, names, planned.settings, prob)
     results = run_all(
-        runner,
-        "False positives",
-        {"null": (planned, job)},
-        replicates,
-        seed,
-        {"levels": levels, "prob": prob},
+        runner, "False positives", {"null": (planned, job)}, replicates, seed, {"levels": levels, "prob": prob}
     )["null"]
     runs, claims = Runs.of(results), stacked(results, "claims").mean(axis=-1)
     rows = []
     for i, level in enumerate(levels):
-        for name, rates in {
-            **dict(zip(names, claims[:, i].T, strict=True)),
-            "all": claims[:, i].mean(axis=1),
-        }.items():
-            error = rates.std(ddof=1) / np.sqrt(len(rates)) or float(
-                share_error(rates.mean(), len(rates))
-            )
+        for name, rates in {**dict(zip(names, claims[:, i].T, strict=True)), "all": claims[:, i].mean(axis=1)}.items():
+            error = rates.std(ddof=1) / np.sqrt(len(rates)) or float(share_error(rates.mean(), len(rates)))
             rows.append({"level": level, "parameter": name, "rate": rates.mean(), "rate_se": error})
     return FalsePositives(pd.DataFrame(rows), runs, 1 - prob, seed)
 
@@ -145,24 +120,14 @@ def _without_differences(model: Model, truth: Draws) -> Draws:
     for each in model.structure.predictors:
         levels = model.regression.baseline(each.parameter)
         if "group" in levels.variables:
-            others = [
-                levels.examples[name].to_numpy() for name in levels.variables if name != "group"
-            ]
+            others = [levels.examples[name].to_numpy() for name in levels.variables if name != "group"]
             values = pd.DataFrame(truth[each.baseline.key])
-            state[each.baseline.key] = (
-                values.groupby(others or np.zeros(len(levels))).transform("mean").to_numpy()
-            )
+            state[each.baseline.key] = values.groupby(others or np.zeros(len(levels))).transform("mean").to_numpy()
     return state
 
 
 def _replicate(
-    source: Model,
-    models: Sequence[Model],
-    names: list[str],
-    settings: Settings,
-    prob: float,
-    truth: Draws,
-    seed: int,
+    source: Model, models: Sequence[Model], names: list[str], settings: Settings, prob: float, truth: Draws, seed: int
 ) -> Result:
     outcome = simulate_outcome(source, _without_differences(source, truth), seed)
     pairs, membership = list(group_pairs(source, None).values()), source.study.group_of_participant
@@ -172,10 +137,7 @@ def _replicate(
         claims = []
         for name in names:
             if name in drawn.values:
-                ends = interval(
-                    np.stack([drawn.values[name][a] - drawn.values[name][b] for a, b in pairs]),
-                    prob,
-                )
+                ends = interval(np.stack([drawn.values[name][a] - drawn.values[name][b] for a, b in pairs]), prob)
                 claims.append((ends["lower"] > 0) | (ends["upper"] < 0))
             else:
                 key = f"{name}_participant"
@@ -183,9 +145,7 @@ def _replicate(
                 claims.append(
                     np.array(
                         [
-                            stats.ttest_ind(
-                                means[membership == a], means[membership == b], equal_var=False
-                            ).pvalue
+                            stats.ttest_ind(means[membership == a], means[membership == b], equal_var=False).pvalue
                             < 1 - prob
                             for a, b in pairs
                         ]

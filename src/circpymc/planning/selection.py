@@ -95,9 +95,7 @@ def model_selection(
     study = next(iter(candidates.values()))[0].study
     identity = {
         "seed": seed,
-        "data": fingerprint(
-            *study.observed.values(), study.participant.codes, *study.log_odds_by_role().values()
-        ),
+        "data": fingerprint(*study.observed.values(), study.participant.codes, *study.log_odds_by_role().values()),
         "models": {
             name: [
                 model.specification.arguments() | {"model": model.name},
@@ -117,27 +115,19 @@ def model_selection(
             raise SamplingError(f"{name}: {result['error']}")
     batches = np.stack([each["log_evidence"] for each in results], axis=-1)
     log_evidence = log_mean_exp(np.moveaxis(batches, 1, -1))
-    rng, tables, probability = (
-        np.random.default_rng(child_seed(seed, len(results))),
-        [],
-        np.empty_like(log_evidence),
-    )
+    rng, tables, probability = (np.random.default_rng(child_seed(seed, len(results))), [], np.empty_like(log_evidence))
     for code, group in enumerate(study.groups):
         members = study.group_of_participant == code
         table, probability[members] = select(log_evidence[members], rng)
         tables.append(pd.DataFrame({"group": group, "model": list(candidates)}).join(table))
-    people = pd.DataFrame(
-        {"participant": study.participants, "group": study.groups[study.group_of_participant]}
-    ).merge(pd.DataFrame({"model": list(candidates)}), how="cross")
+    people = pd.DataFrame({"participant": study.participants, "group": study.groups[study.group_of_participant]}).merge(
+        pd.DataFrame({"model": list(candidates)}), how="cross"
+    )
     error = batches.std(axis=1, ddof=1) / np.sqrt(_BATCHES)
     people = people.assign(
-        log_evidence=log_evidence.ravel(),
-        log_evidence_se=error.ravel(),
-        probability=probability.ravel(),
+        log_evidence=log_evidence.ravel(), log_evidence_se=error.ravel(), probability=probability.ravel()
     )
-    doubtful = [
-        name for name, each in zip(candidates, results, strict=True) if not each["converged"]
-    ]
+    doubtful = [name for name, each in zip(candidates, results, strict=True) if not each["converged"]]
     return ModelSelection(pd.concat(tables, ignore_index=True), people, doubtful, seed)
 
 
@@ -149,9 +139,7 @@ def _candidates(
         fits = name_fits(data)
         check_same_responses(fits)
         if arguments:
-            raise InputError(
-                f"The fits settle {', '.join(arguments)}. Leave that out, or give the data instead."
-            )
+            raise InputError(f"The fits settle {', '.join(arguments)}. Leave that out, or give the data instead.")
         candidates = {name: (fit.model, fit.sample) for name, fit in fits.items()}
     else:
         study = as_study(data)
@@ -180,28 +168,19 @@ def _evidence(model: Model, how: Settings | Sample, seed: int) -> Result:
         if isinstance(how, Settings)
         else how
     )
-    integrator = Integrator(
-        model, drawn.state, model.cells(outcome, by_outcome=True), np.random.default_rng(seed)
-    )
+    integrator = Integrator(model, drawn.state, model.cells(outcome, by_outcome=True), np.random.default_rng(seed))
     people = range(len(model.study.participants))
-    batches = [
-        np.resize(integrator.integrate(each, _BATCHES, _SAMPLES).log_marginal, _BATCHES)
-        for each in people
-    ]
+    batches = [np.resize(integrator.integrate(each, _BATCHES, _SAMPLES).log_marginal, _BATCHES) for each in people]
     return {"log_evidence": np.array(batches), "converged": np.array(drawn.convergence.is_mixed)}
 
 
 def select(log_evidence: np.ndarray, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
     """The posterior of model frequencies under a flat Dirichlet, from (participants, models) evidences."""
     evidence, models = special.softmax(log_evidence, axis=1), log_evidence.shape[1]
-    frequencies, log_marginals = map(
-        np.array, zip(*(_filter(evidence, rng) for _ in range(_BATCHES)), strict=True)
-    )
+    frequencies, log_marginals = map(np.array, zip(*(_filter(evidence, rng) for _ in range(_BATCHES)), strict=True))
     # Under the null every model is equally frequent, and each participant's likelihood is 1/models.
     risks = special.expit(-len(evidence) * np.log(models) - log_marginals)[:, None]
-    exceedance = np.array(
-        [np.bincount(each.argmax(axis=1), minlength=models) / _PARTICLES for each in frequencies]
-    )
+    exceedance = np.array([np.bincount(each.argmax(axis=1), minlength=models) / _PARTICLES for each in frequencies])
     by_batch = {
         "frequency": frequencies.mean(axis=1),
         "exceedance": exceedance,
@@ -213,13 +192,8 @@ def select(log_evidence: np.ndarray, rng: np.random.Generator) -> tuple[pd.DataF
     table = pd.DataFrame({name: values.mean(axis=0) for name, values in by_batch.items()})
     table.insert(1, "lower", band["lower"])
     table.insert(2, "upper", band["upper"])
-    errors = {
-        f"{name}_se": values.std(axis=0, ddof=1) / np.sqrt(_BATCHES)
-        for name, values in by_batch.items()
-    }
-    probability = np.array(
-        [own * ((1 / (pooled @ own)) @ pooled) / len(pooled) for own in evidence]
-    )
+    errors = {f"{name}_se": values.std(axis=0, ddof=1) / np.sqrt(_BATCHES) for name, values in by_batch.items()}
+    probability = np.array([own * ((1 / (pooled @ own)) @ pooled) / len(pooled) for own in evidence])
     return table.assign(**errors), probability
 
 
@@ -233,8 +207,7 @@ def _filter(evidence: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray,
         cumulative = np.cumsum(counts * own / counts[0].sum())
         log_marginal += np.log(cumulative[-1] / _PARTICLES)
         picks = np.searchsorted(
-            cumulative,
-            (np.arange(_PARTICLES) + rng.random(_PARTICLES)) * cumulative[-1] / _PARTICLES,
+            cumulative, (np.arange(_PARTICLES) + rng.random(_PARTICLES)) * cumulative[-1] / _PARTICLES
         )
         particle, model = np.divmod(np.minimum(picks, len(cumulative) - 1), len(own))
         counts = counts[particle]

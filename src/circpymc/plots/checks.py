@@ -32,35 +32,21 @@ def comparison(result: Comparison) -> Figure:
     """
     table = style.expect(result, Comparison, "compare").table
     sources = (
-        list(result.by_evidence.groupby("source", sort=False))
-        if len(result.by_evidence) and len(table) > 1
-        else []
+        list(result.by_evidence.groupby("source", sort=False)) if len(result.by_evidence) and len(table) > 1 else []
     )
-    figure, axes = style.panels(
-        1 + len(sources), columns=3, size=(3.7, max(2.6, 0.3 * len(table) + 0.8))
-    )
+    figure, axes = style.panels(1 + len(sources), columns=3, size=(3.7, max(2.6, 0.3 * len(table) + 0.8)))
     axes[0].axvline(0, color=style.LIGHT)
     for i, (_, row) in enumerate(table.iterrows()):
         axes[0].errorbar(row["elpd_diff"], i, xerr=2 * row["dse"], markersize=5, **style.look(i))
     style.rows(axes[0], table.index)
+    axes[0].locator_params("x", nbins=4)
     style.label(axes[0], x="elpd, less the best (± 2 SE)")
     for panel, (source, rows) in zip(axes[1:], sources, strict=True):
         for i, name in enumerate(table.index):
             own = rows[rows["model"] == name]
-            panel.errorbar(
-                own["log_odds"],
-                own["elpd_diff"],
-                own["se"],
-                markersize=3.5,
-                linewidth=1,
-                **style.look(i),
-            )
+            panel.errorbar(own["log_odds"], own["elpd_diff"], own["se"], markersize=3.5, linewidth=1, **style.look(i))
         style.label(panel, x=f"{source} (log-odds for red)", y="difference for each trial (± 1 SE)")
-    return style.finish(
-        figure,
-        f"Predicting a left-out {result.leave_out}",
-        converged=bool(table["converged"].all()),
-    )
+    return style.finish(figure, f"Predicting a left-out {result.leave_out}", converged=bool(table["converged"].all()))
 
 
 def loo(fit: Fit | ELPDDataLOO) -> Figure:
@@ -75,9 +61,7 @@ def loo(fit: Fit | ELPDDataLOO) -> Figure:
     Figure
     """
     result = fit if isinstance(fit, ELPDDataLOO) else leave_one_out.loo(fit)
-    k, before = (
-        np.minimum(each.values, 2) for each in (result.pareto_k, result.influence_pareto_k)
-    )
+    k, before = (np.minimum(each.values, 2) for each in (result.pareto_k, result.influence_pareto_k))
     figure, (panel,) = style.panels(1, size=(7, 2.8))
     high = np.flatnonzero(before > result.good_k)
     shown = np.union1d(np.arange(0, len(k), max(1, len(k) // _MOST_POINTS)), high)
@@ -121,10 +105,7 @@ def new_people(result: NewPeople) -> Figure:
     panel.set_xticks([])
     style.label(panel, x="participants, from worst to best predicted", y="elpd for each trial")
     return style.finish(
-        figure,
-        f"{result.name}: new participants",
-        style.group_legend(groups),
-        converged=result.converged,
+        figure, f"{result.name}: new participants", style.group_legend(groups), converged=result.converged
     )
 
 
@@ -143,9 +124,7 @@ def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
     figure, axes = style.panels(len(check.table) + 1)
     for panel, (name, row) in zip(axes, check.table.iterrows(), strict=False):
         panel.hist(check.replicates[name], 25, color=style.LIGHT)
-        panel.axvline(
-            row["observed"], color=style.colour(0) if row["passed"] else style.BAD, linewidth=2
-        )
+        panel.axvline(row["observed"], color=style.colour(0) if row["passed"] else style.BAD, linewidth=2)
         panel.set_yticks([])
         panel.locator_params("x", nbins=4)
         style.label(panel, "" if row["passed"] else "not reproduced", textwrap.fill(str(name), 30))
@@ -159,10 +138,7 @@ def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
         "simulated": {"color": style.LIGHT, "linewidth": 6},
     }
     return style.finish(
-        figure,
-        f"{check.kind.capitalize()} predictive check of {check.name}",
-        legend,
-        converged=check.converged,
+        figure, f"{check.kind.capitalize()} predictive check of {check.name}", legend, converged=check.converged
     )
 
 
@@ -183,21 +159,13 @@ def sbc(result: Calibration) -> Figure:
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
         rows = result.ecdf[result.ecdf["quantity"] == name]
         rank = np.r_[0, rows["rank"]]
-        panel.fill_between(
-            rank, np.r_[0, rows["lower"]], np.r_[0, rows["upper"]], color=style.LIGHT, linewidth=0
-        )
-        panel.plot(
-            rank,
-            np.r_[0, rows["difference"]],
-            color=style.colour(0) if row["passed"] else style.BAD,
-        )
+        panel.fill_between(rank, np.r_[0, rows["lower"]], np.r_[0, rows["upper"]], color=style.LIGHT, linewidth=0)
+        panel.plot(rank, np.r_[0, rows["difference"]], color=style.colour(0) if row["passed"] else style.BAD)
         panel.set_xticks([0, 0.5, 1])
         style.label(panel, style.readable(str(name)) + ("" if row["passed"] else "\nnot uniform"))
     figure.supxlabel("rank of the true value", fontsize=9)
     figure.supylabel("ECDF − uniform", fontsize=9)
-    return style.finish(
-        figure, f"SBC of {result.name}: {'passed' if result.passed else 'FAILED'}\n{result.runs}"
-    )
+    return style.finish(figure, f"SBC of {result.name}: {'passed' if result.passed else 'FAILED'}\n{result.runs}")
 
 
 def recovery(result: Recovery) -> Figure:
@@ -220,34 +188,17 @@ def recovery(result: Recovery) -> Figure:
         panel.vlines(rows["true"], rows["lower"], rows["upper"], color=style.LIGHT, linewidth=0.6)
         panel.plot(rows["true"], rows["median"], ".", markersize=3, color=style.colour(0))
         ends = [rows["true"].min(), rows["true"].max()]
-        panel.plot(
-            ends,
-            ends,
-            color="black",
-            linewidth=0.8,
-            marker="_" if ends[0] == ends[1] else "",
-            markersize=30,
-        )
+        panel.plot(ends, ends, color="black", linewidth=0.8, marker="_" if ends[0] == ends[1] else "", markersize=30)
         if style.spans_decades(rows[["true", "upper"]]):
             style.log_axis(panel, "x")
             style.log_axis(panel, "y")
-        style.label(
-            panel,
-            f"{style.readable(str(name))}\ncoverage {row['coverage']:.0%}",
-            "true",
-            "estimated",
-        )
+        style.label(panel, f"{style.readable(str(name))}\ncoverage {row['coverage']:.0%}", "true", "estimated")
     if has_pairs:
         style.heat_map(
-            axes[-1],
-            result.trade_offs.rename(index=style.readable, columns=style.readable),
-            (-1, 1),
-            "PuOr",
+            axes[-1], result.trade_offs.rename(index=style.readable, columns=style.readable), (-1, 1), "PuOr"
         )
         style.label(axes[-1], "correlation of errors")
-    return style.finish(
-        figure, f"Recovery of {result.name}, with {result.prob:.0%} intervals\n{result.runs}"
-    )
+    return style.finish(figure, f"Recovery of {result.name}, with {result.prob:.0%} intervals\n{result.runs}")
 
 
 def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
@@ -267,14 +218,8 @@ def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
     table = found.table if len(found.table) <= 36 else found.table.nlargest(24, "prior")
     figure, axes = style.panels(len(table), columns=6, size=(2.1, 1.9))
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
-        prior, posterior = (
-            found.prior_draws[name].to_numpy(),
-            found.posterior_draws[name].to_numpy(),
-        )
-        is_log, is_robust = (
-            style.spans_decades(np.r_[prior, posterior]),
-            row["diagnosis"] == power_scaling.ROBUST,
-        )
+        prior, posterior = (found.prior_draws[name].to_numpy(), found.posterior_draws[name].to_numpy())
+        is_log, is_robust = (style.spans_decades(np.r_[prior, posterior]), row["diagnosis"] == power_scaling.ROBUST)
         style.density(panel, prior, style.GREY, is_log=is_log)
         style.density(panel, posterior, style.colour(0) if is_robust else style.BAD, is_log=is_log)
         if is_log:
@@ -291,6 +236,4 @@ def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
         "posterior that depends on the prior": {"color": style.BAD},
     }
     cut = f": the {len(table)} most sensitive values" if len(table) < len(found.table) else ""
-    return style.finish(
-        figure, f"Prior sensitivity of {found.name}{cut}", legend, converged=found.converged
-    )
+    return style.finish(figure, f"Prior sensitivity of {found.name}{cut}", legend, converged=found.converged)

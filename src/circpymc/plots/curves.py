@@ -44,14 +44,7 @@ def descriptives(data: Data | Description) -> Figure:
     )
     style.label(axes[0], "Trials", "trials for each participant", "participants")
     for i, (source, rows) in enumerate(found.evidence.groupby("source", sort=False)):
-        axes[1].plot(
-            rows["log_odds"],
-            rows["trials"],
-            label=source,
-            **style.look(i + 2),
-            linewidth=0.8,
-            markersize=4,
-        )
+        axes[1].plot(rows["log_odds"], rows["trials"], label=source, **style.look(i + 2), linewidth=0.8, markersize=4)
     axes[1].set_ylim(0, found.evidence["trials"].max() * 1.35)
     axes[1].legend(fontsize=8, frameon=False, ncols=2, loc="upper center")
     style.label(axes[1], "Evidence", "log-odds for red", "trials")
@@ -66,9 +59,7 @@ def descriptives(data: Data | Description) -> Figure:
             edgecolors=style.colour(i),
         )
         axes[2].hlines(found.table.loc[group, "accuracy"], i - 0.3, i + 0.3, color="black")
-    axes[2].set_xticks(
-        range(len(groups)), map(style.group_name, groups), rotation=30 if len(groups) > 3 else 0
-    )
+    axes[2].set_xticks(range(len(groups)), map(style.group_name, groups), rotation=30 if len(groups) > 3 else 0)
     style.label(axes[2], "Accuracy (open: flagged)", y="agreement with the evidence")
     legend = {}
     for panel, group in zip(axes[3:], shown, strict=True):
@@ -114,9 +105,7 @@ def psychometric(
         check_choice("participant", each, list(parts))
     shown = list(participants or parts)[: style.MOST_PANELS]
     is_small = len(shown) > 9
-    figure, axes = style.panels(
-        len(shown), columns=8 if is_small else 3, size=(1.45, 1.2) if is_small else (3.4, 3.0)
-    )
+    figure, axes = style.panels(len(shown), columns=8 if is_small else 3, size=(1.45, 1.2) if is_small else (3.4, 3.0))
     legend = {}
     for panel, name in zip(axes, shown, strict=True):
         legend = _curves(panel, parts[name], table, is_small=is_small)
@@ -153,21 +142,12 @@ def _curves(
         look = style.look(i) | {"color": shade}
         if "predicted" in rows:
             axes.fill_between(
-                rows[x],
-                rows["lower"],
-                rows["upper"],
-                color=shade,
-                alpha=0.08 if is_small else 0.22,
-                linewidth=0,
+                rows[x], rows["lower"], rows["upper"], color=shade, alpha=0.08 if is_small else 0.22, linewidth=0
             )
             axes.plot(rows[x], rows["predicted"], color=shade, linewidth=1)
-            axes.plot(
-                rows[x], rows["observed"], linestyle="", markersize=2 if is_small else 4, **look
-            )
+            axes.plot(rows[x], rows["observed"], linestyle="", markersize=2 if is_small else 4, **look)
         else:
-            axes.errorbar(
-                rows[x], rows["observed"], rows["se"], markersize=3.5, linewidth=1, **look
-            )
+            axes.errorbar(rows[x], rows["observed"], rows["se"], markersize=3.5, linewidth=1, **look)
         if second:
             legend[f"{second[0].removesuffix('_log_odds')} {level:+.1f}"] = look
     if table["measure"].iloc[0] != "response_time":
@@ -177,9 +157,7 @@ def _curves(
     return legend
 
 
-def jardri(
-    weights: Sequence[float] = (0.6, 0.75, 0.9, 0.99), alphas: Sequence[float] = (1, 2, 5)
-) -> Figure:
+def jardri(weights: Sequence[float] = (0.6, 0.75, 0.9, 0.99), alphas: Sequence[float] = (1, 2, 5)) -> Figure:
     """Draw the Jardri transform F(αL, w).
 
     Parameters
@@ -197,18 +175,11 @@ def jardri(
         raise InputError("Give at least one alpha, and at least one weight, each from 0.5 to 1.")
     figure, axes = style.panels(len(alphas), size=(2.8, 2.8), sharey=True)
     evidence = np.linspace(-4, 4, 201)
-    legend = {
-        f"w = {w:g}": {"color": shade}
-        for w, shade in zip(weights, style.shades(len(weights)), strict=True)
-    }
+    legend = {f"w = {w:g}": {"color": shade} for w, shade in zip(weights, style.shades(len(weights)), strict=True)}
     for panel, alpha in zip(axes, alphas, strict=True):
         panel.plot(evidence, evidence, color=style.GREY, linestyle=":")
         for w in weights:
-            panel.plot(
-                evidence,
-                apply(partial(transform.jardri, weight=w), alpha * evidence),
-                **legend[f"w = {w:g}"],
-            )
+            panel.plot(evidence, apply(partial(transform.jardri, weight=w), alpha * evidence), **legend[f"w = {w:g}"])
         style.label(panel, f"α = {alpha:g}", "evidence L (log-odds)")
     style.label(axes[0], y="F(αL, w)")
     return style.finish(
@@ -230,22 +201,14 @@ def marginal_effects(fit: Fit | marginal.MarginalEffects) -> Figure:
     Figure
     """
     found = fit if isinstance(fit, marginal.MarginalEffects) else marginal.marginal_effects(fit)
-    sources, groups = (
-        found.curves.groupby("source", sort=False),
-        list(found.curves["group"].unique()),
-    )
+    sources, groups = (found.curves.groupby("source", sort=False), list(found.curves["group"].unique()))
     figure, axes = style.panels(len(sources), size=(3.4, 2.9), sharey=True)
     for panel, (source, rows) in zip(axes, sources, strict=True):
         _bands(panel, rows, "log_odds", groups)
         style.label(panel, x=f"{source} (log-odds for red)")
     axes[0].set_ylim(0, 1)
     style.label(axes[0], y=MEASURE_LABELS[found.measure])
-    return style.finish(
-        figure,
-        f"{found.name}\n{found.setting}",
-        style.group_legend(groups),
-        converged=found.converged,
-    )
+    return style.finish(figure, f"{found.name}\n{found.setting}", style.group_legend(groups), converged=found.converged)
 
 
 def effects(fit: Fit | covariates.Effects) -> Figure:
@@ -261,9 +224,7 @@ def effects(fit: Fit | covariates.Effects) -> Figure:
     """
     found = fit if isinstance(fit, covariates.Effects) else covariates.effects(fit)
     if found.curves.empty:
-        raise InputError(
-            f"{found.name} has no typical values to draw. Its slopes are in the table of effects(fit)."
-        )
+        raise InputError(f"{found.name} has no typical values to draw. Its slopes are in the table of effects(fit).")
     parts, groups = (
         found.curves.groupby(["parameter", "variable"], sort=False),
         [each for each in found.curves["group"].unique() if each != ""],
@@ -291,15 +252,11 @@ def effects(fit: Fit | covariates.Effects) -> Figure:
 
 
 def _look(group: object, groups: list[Any]) -> dict[str, Any]:
-    return (
-        style.look(groups.index(group)) if group in groups else {"color": style.GREY, "marker": "o"}
-    )
+    return style.look(groups.index(group)) if group in groups else {"color": style.GREY, "marker": "o"}
 
 
 def _bands(axes: Axes, table: pd.DataFrame, x: str, groups: list[Any]) -> None:
     for group, rows in table.groupby("group", sort=False):
         look = _look(group, groups)
-        axes.fill_between(
-            rows[x], rows["lower"], rows["upper"], color=look["color"], alpha=0.2, linewidth=0
-        )
+        axes.fill_between(rows[x], rows["lower"], rows["upper"], color=look["color"], alpha=0.2, linewidth=0)
         axes.plot(rows[x], rows["median"], markersize=3, **look)

@@ -29,9 +29,7 @@ def posteriors(fit: Fit) -> Figure:
     """
     typical = [each for each in as_fit(fit).model.quantities if each.kind == "typical"]
     if not fit.sample.state:
-        raise InputError(
-            f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions."
-        )
+        raise InputError(f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions.")
     if not typical:
         return participants(fit)
     figure, axes = style.panels(len(typical))
@@ -65,9 +63,7 @@ def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
     options = {"reference": None, "prob": 0.9, **options}
     table = fit if isinstance(fit, pd.DataFrame) else contrast_table(as_fit(fit), **options)
     parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(
-        len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True
-    )
+    figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True)
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
         style.whiskers(panel, np.arange(len(rows)), rows, **style.look(0))
@@ -86,9 +82,7 @@ def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
     if isinstance(fit, pd.DataFrame):
         return style.finish(figure, "Group contrasts")
     return style.finish(
-        figure,
-        f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals",
-        converged=fit.converged,
+        figure, f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals", converged=fit.converged
     )
 
 
@@ -110,40 +104,27 @@ def levels(result: LevelComparison) -> Figure:
     """
     table = style.expect(result, LevelComparison, "compare_levels").table
     parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(
-        len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True
-    )
+    figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True)
     looks = {"group": style.look(4), "hierarchical": style.look(0)}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
         for (level, look), shift in zip(looks.items(), (-0.17, 0.23), strict=True):
             positions = np.arange(len(rows)) + shift
             style.whiskers(panel, positions, rows, f"{level}_", **look)
-            for y, median, p in zip(
-                positions, rows[f"{level}_median"], rows[f"{level}_p_greater"], strict=True
-            ):
+            for y, median, p in zip(positions, rows[f"{level}_median"], rows[f"{level}_p_greater"], strict=True):
                 panel.annotate(
-                    _probability(p),
-                    (median, y),
-                    (0, 5),
-                    textcoords="offset points",
-                    ha="center",
-                    fontsize=7.5,
+                    _probability(p), (median, y), (0, 5), textcoords="offset points", ha="center", fontsize=7.5
                 )
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
         name = style.readable(parameter)
-        style.label(
-            panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}"
-        )
+        style.label(panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}")
     legend = {
         "group level: every trial independent": looks["group"],
         "hierarchical: people may differ": looks["hierarchical"],
     }
     title = f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} intervals"
-    return style.finish(
-        figure, title, legend, converged=all(each.converged for each in result.fits.values())
-    )
+    return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()))
 
 
 def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> Figure:
@@ -159,23 +140,11 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
     Figure
     """
     table = shrinkage(fit, unpooled, prob=prob)
-    parts, people, groups = (
-        table.groupby("parameter", sort=False),
-        len(fit.study.participants),
-        fit.study.groups,
-    )
+    parts, people, groups = (table.groupby("parameter", sort=False), len(fit.study.participants), fit.study.groups)
     figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)))
-    alone = {
-        "color": "black",
-        "marker": "x",
-        "linestyle": "",
-        "markersize": 3.5,
-        "markeredgewidth": 0.7,
-    }
+    alone = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
-        rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(
-            ["code", "median"], ignore_index=True
-        )
+        rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
         for code, own in rows.groupby("code"):
             style.whiskers(panel, own.index, own, **style.look(code), markersize=2.5, linewidth=0.9)
             if "typical" in own:

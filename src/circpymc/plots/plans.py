@@ -28,12 +28,7 @@ def model_recovery(result: ModelRecovery) -> Figure:
     style.expect(result, ModelRecovery, "model_recovery")
     figure, axes = style.panels(2, size=(4, 3.2))
     for panel, (title, matrix) in zip(
-        axes,
-        {
-            "P(chosen | simulated)": result.confusion,
-            "P(simulated | chosen)": result.inverse,
-        }.items(),
-        strict=True,
+        axes, {"P(chosen | simulated)": result.confusion, "P(simulated | chosen)": result.inverse}.items(), strict=True
     ):
         style.heat_map(panel, matrix, (0, 1))
         style.label(panel, title, "chosen", "simulated")
@@ -55,14 +50,10 @@ def power(result: Power) -> Figure:
     figure, axes = style.panels(2, size=(3.7, 2.9))
     legend = {f"{trials} trials": style.look(i) for i, trials in enumerate(parts.groups)}
     for panel, (column, name) in zip(
-        axes,
-        {"power": "power", "width": f"width of the {result.prob:.0%} interval"}.items(),
-        strict=True,
+        axes, {"power": "power", "width": f"width of the {result.prob:.0%} interval"}.items(), strict=True
     ):
         for (_, rows), look in zip(parts, legend.values(), strict=True):
-            panel.errorbar(
-                rows["participants"], rows[column], rows[f"{column}_se"], markersize=4, **look
-            )
+            panel.errorbar(rows["participants"], rows[column], rows[f"{column}_se"], markersize=4, **look)
         panel.set_xticks(result.table["participants"].unique())
         panel.set_ylim(0, 1.03 if column == "power" else None)
         style.label(panel, x="participants in each group", y=f"{name} (± 1 SE)")
@@ -81,9 +72,7 @@ def false_positives(result: FalsePositives) -> Figure:
     -------
     Figure
     """
-    parts = style.expect(result, FalsePositives, "false_positives").table.groupby(
-        "level", sort=False
-    )
+    parts = style.expect(result, FalsePositives, "false_positives").table.groupby("level", sort=False)
     figure, (panel,) = style.panels(1, size=(6.5, 2.9))
     legend = {}
     for i, (level, rows) in enumerate(parts):
@@ -98,9 +87,7 @@ def false_positives(result: FalsePositives) -> Figure:
     panel.axhline(result.nominal, **_TARGET)
     panel.set_ylim(bottom=0)
     style.label(panel, y="rate of false claims (± 2 SE)")
-    return style.finish(
-        figure, "Group differences claimed when there are none", legend | {"nominal rate": _TARGET}
-    )
+    return style.finish(figure, "Group differences claimed when there are none", legend | {"nominal rate": _TARGET})
 
 
 def reliability(result: Reliability) -> Figure:
@@ -119,20 +106,12 @@ def reliability(result: Reliability) -> Figure:
     legend = {}
     for i, (parameter, rows) in enumerate(table.groupby("parameter", sort=False)):
         legend[style.readable(parameter)] = style.look(i)
-        panel.errorbar(
-            rows["trials"],
-            rows["reliability"],
-            rows["reliability_se"],
-            markersize=4,
-            **style.look(i),
-        )
+        panel.errorbar(rows["trials"], rows["reliability"], rows["reliability_se"], markersize=4, **style.look(i))
     panel.axhline(result.target, **_TARGET)
     style.log_axis(panel)
     panel.set(ylim=(0, 1), xticks=table["trials"].unique())
     style.label(panel, x="trials for each participant", y="reliability (± 1 SE)")
-    return style.finish(
-        figure, "Reliability of participants' estimates", legend | {"target": _TARGET}
-    )
+    return style.finish(figure, "Reliability of participants' estimates", legend | {"target": _TARGET})
 
 
 def information(result: Information) -> Figure:
@@ -151,24 +130,15 @@ def information(result: Information) -> Figure:
     parts = table.groupby("parameter", sort=False)
     figure, axes = style.panels(len(parts), columns=2, size=(4.2, 2.8))
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
-        matrix = rows.pivot_table("adjusted", second[0] if second else "parameter", first).iloc[
-            ::-1
-        ] / max(rows["adjusted"].max(), 1e-300)
+        matrix = rows.pivot_table("adjusted", second[0] if second else "parameter", first).iloc[::-1] / max(
+            rows["adjusted"].max(), 1e-300
+        )
         style.heat_map(
-            panel,
-            matrix.rename(
-                columns="{:+.1f}".format, index="{:+.1f}".format if second else lambda _: ""
-            ),
-            (0, 1),
+            panel, matrix.rename(columns="{:+.1f}".format, index="{:+.1f}".format if second else lambda _: ""), (0, 1)
         )
-        x, y = (
-            f"{name.removesuffix('_log_odds')} (log-odds)" if name else ""
-            for name in (first, "".join(second))
-        )
+        x, y = (f"{name.removesuffix('_log_odds')} (log-odds)" if name else "" for name in (first, "".join(second)))
         style.label(panel, style.readable(parameter), x, y)
-    return style.finish(
-        figure, f"Adjusted information under {result.name}, as a share of the best cell's"
-    )
+    return style.finish(figure, f"Adjusted information under {result.name}, as a share of the best cell's")
 
 
 def model_selection(result: ModelSelection) -> Figure:
@@ -189,10 +159,7 @@ def model_selection(result: ModelSelection) -> Figure:
         y = np.arange(len(models)) + 0.6 * ((i + 0.5) / len(groups) - 0.5)
         style.whiskers(frequency, y, rows.assign(median=rows["frequency"]), **style.look(i))
         protected.barh(y, rows["protected"], 0.6 / len(groups), color=style.colour(i))
-    for panel, name in (
-        (frequency, "frequency (90% interval)"),
-        (protected, "protected exceedance probability"),
-    ):
+    for panel, name in ((frequency, "frequency (90% interval)"), (protected, "protected exceedance probability")):
         panel.set_xlim(0, 1)
         style.label(panel, x=name)
     probabilities = result.participants["probability"].to_numpy().reshape(-1, len(models))
@@ -211,6 +178,4 @@ def model_selection(result: ModelSelection) -> Figure:
     style.label(people, x="each participant's probability (black: 1)")
     for panel in (frequency, protected, people):
         style.rows(panel, models if panel is frequency else [""] * len(models))
-    return style.finish(
-        figure, "Who uses which model", style.group_legend(groups), converged=not result.unconverged
-    )
+    return style.finish(figure, "Who uses which model", style.group_legend(groups), converged=not result.unconverged)

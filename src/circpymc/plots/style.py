@@ -57,17 +57,11 @@ def shades(count: int) -> list[Any]:
 
 def readable(label: str) -> str:
     """'alpha_self[patient]' as 'α_self, patient'; likewise spreads, slopes and correlations."""
-    name, _, index = (
-        label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
-    )
+    name, _, index = label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
     if name == "correlation":
         return f"r({', '.join(map(_greek, index.split(' ~ ')))})"
-    stem, kind = re.fullmatch(
-        r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S
-    ).groups()  # type: ignore[union-attr]
-    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(
-        kind, "{}"
-    ).format(_greek(stem))
+    stem, kind = re.fullmatch(r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S).groups()  # type: ignore[union-attr]
+    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(kind, "{}").format(_greek(stem))
     if kind == "participant":
         return f"{text}, person {index}" if index else f"{text}, people"
     return f"{text}, {group_name(index)}" if index else text
@@ -75,13 +69,7 @@ def readable(label: str) -> str:
 
 def _greek(name: str) -> str:
     first, separator, rest = name.partition("_")
-    return (
-        _GREEK[first] + separator + rest
-        if first in _GREEK
-        else name
-        if len(first) == 1
-        else name.replace("_", " ")
-    )
+    return _GREEK[first] + separator + rest if first in _GREEK else name if len(first) == 1 else name.replace("_", " ")
 
 
 def group_name(label: object) -> str:
@@ -96,6 +84,7 @@ def panels(
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
     figure = Plot(figsize=(max(size[0] * columns, 5.2), size[1] * rows + 0.8), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.08, h_pad=0.06)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).ravel())
     for spare in axes[count:]:
         spare.remove()
@@ -113,31 +102,17 @@ def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | N
 
 
 def finish(
-    figure: Figure,
-    title: str,
-    legend: Mapping[str, dict[str, Any]] | None = None,
-    *,
-    converged: bool = True,
+    figure: Figure, title: str, legend: Mapping[str, dict[str, Any]] | None = None, *, converged: bool = True
 ) -> Figure:
     """Add the title and the legend, and make all text literal: users' labels may hold '$'."""
     figure.suptitle(
-        title if converged else f"NOT CONVERGED. {title}",
-        fontsize=10,
-        color="black" if converged else BAD,
-        wrap=False,
+        title if converged else f"NOT CONVERGED. {title}", fontsize=10, color="black" if converged else BAD, wrap=False
     )
     if legend:
         handles = [Line2D([], [], **{"markersize": 5, **style}) for style in legend.values()]
         width = max(map(len, legend)) * 0.065 + 0.6
         columns = max(1, min(len(handles), int(figure.get_figwidth() / width)))
-        figure.legend(
-            handles,
-            list(legend),
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize=8,
-        )
+        figure.legend(handles, list(legend), loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
     for text in figure.findobj(Text):
         text.set_parse_math(False)
         text.set_usetex(False)
@@ -205,30 +180,12 @@ def expect[T](result: object, kind: type[T], maker: str) -> T:
     return result
 
 
-def heat_map(
-    axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues"
-) -> None:
+def heat_map(axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues") -> None:
     """A labelled matrix with its numbers written in."""
-    image = axes.imshow(
-        matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto"
-    )
-    axes.set_xticks(
-        range(matrix.shape[1]),
-        map(str, matrix.columns),
-        rotation=35,
-        ha="right",
-        rotation_mode="anchor",
-    )
+    image = axes.imshow(matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto")
+    axes.set_xticks(range(matrix.shape[1]), map(str, matrix.columns), rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(matrix)), map(str, matrix.index))
     for (i, j), value in np.ndenumerate(matrix.to_numpy(float)):
         if np.isfinite(value):
             is_dark = sum(image.to_rgba(np.array(value))[:3]) < 1.5
-            axes.text(
-                j,
-                i,
-                f"{value:.2f}",
-                ha="center",
-                va="center",
-                fontsize=7,
-                color="white" if is_dark else "black",
-            )
+            axes.text(j, i, f"{value:.2f}", ha="center", va="center", fontsize=7, color="white" if is_dark else "black")

@@ -19,13 +19,7 @@ class Folder:
     """A folder with a manifest of its settings and files, by which an interrupted analysis resumes."""
 
     def __init__(
-        self,
-        path: Path,
-        settings: Mapping[str, Any],
-        seed: int | None,
-        *,
-        overwrite: bool,
-        size: int,
+        self, path: Path, settings: Mapping[str, Any], seed: int | None, *, overwrite: bool, size: int
     ) -> None:
         self.path = path
         earlier = self._read_manifest()
@@ -38,9 +32,7 @@ class Folder:
                 if earlier and not earlier["finished"]
                 else "earlier output"
             )
-            raise InputError(
-                f"{path} holds {kind}. Choose another folder, or pass --overwrite to replace it."
-            )
+            raise InputError(f"{path} holds {kind}. Choose another folder, or pass --overwrite to replace it.")
         check_writable(path, size)
         self.seed = fresh_seed(earlier["seed"] if resumes else seed)
         self._files: list[str] = earlier["files"] if resumes else []
@@ -65,14 +57,8 @@ class Folder:
 
     def _remove(self, names: list[str]) -> None:
         """Only what an earlier analysis wrote: whatever else is in the folder is the user's."""
-        checkpoints = [
-            *self.path.glob("checkpoints/sbc-*/*.npz"),
-            *self.path.glob("checkpoints/sbc-*/checkpoint.json"),
-        ]
-        for file in [
-            *(self.path / name for name in names if _OWN_FILE.fullmatch(str(name))),
-            *checkpoints,
-        ]:
+        checkpoints = [*self.path.glob("checkpoints/sbc-*/*.npz"), *self.path.glob("checkpoints/sbc-*/checkpoint.json")]
+        for file in [*(self.path / name for name in names if _OWN_FILE.fullmatch(str(name))), *checkpoints]:
             file.unlink(missing_ok=True)
 
     def _read_manifest(self) -> dict[str, Any]:

@@ -16,15 +16,8 @@ def methods(contents: Contents) -> str:
     options = describe_options(best.specification).replace("\n", "; ")
     sentences = [
         f"We analysed {study.description}"
-        + (
-            f", after leaving out {counted(study.left_out, 'trial')} with no response."
-            if study.left_out
-            else "."
-        ),
-        " ".join(
-            f"The source '{name}' was {_encoding(source)}."
-            for name, source in study.columns.sources.items()
-        ),
+        + (f", after leaving out {counted(study.left_out, 'trial')} with no response." if study.left_out else "."),
+        " ".join(f"The source '{name}' was {_encoding(source)}." for name, source in study.columns.sources.items()),
         f"We fitted {_models(fits)} to the {best.specification.response.label}, with circpymc {versions['circpymc']} "
         f"(PyMC {versions['pymc']}, nutpie {versions['nutpie']}, arviz-stats {versions['arviz-stats']}).",
         f"The estimates reported in full are those of {contents.comparison.best}"
@@ -57,9 +50,7 @@ def _models(fits: dict[str, Fit]) -> str:
     levels: dict[str, list[str]] = {}
     for fit in fits.values():
         levels.setdefault(fit.specification.agent.label, []).append(fit.specification.level)
-    return "; ".join(
-        f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items()
-    )
+    return "; ".join(f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items())
 
 
 def _convergence(fits: dict[str, Fit]) -> str:
@@ -77,9 +68,7 @@ def _convergence(fits: dict[str, Fit]) -> str:
 
 def _checks(contents: Contents) -> list[str]:
     result = loo(contents.best)
-    high, left = (
-        int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k)
-    )
+    high, left = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))
     sentences = [
         "Predictive accuracy was estimated by Pareto-smoothed importance sampling, leaving out one trial at a time"
         + (

@@ -24,9 +24,7 @@ _MOST_ROWS = 400
 _DPI = 150
 
 
-def report(
-    fits: Fits, path: PathLike, *, title: str = TITLE, sbc: Sequence[Calibration] = ()
-) -> Path:
+def report(fits: Fits, path: PathLike, *, title: str = TITLE, sbc: Sequence[Calibration] = ()) -> Path:
     """Write the findings, data, comparison, estimates, contrasts, checks and methods as one page.
 
     The fit that predicts best is described in full. Where a fit has group values, any of its
@@ -53,9 +51,7 @@ def report(
     return write_atomically(path, render(contents, contents.sections(), title)[0].encode())
 
 
-def render(
-    contents: Contents, sections: Mapping[str, list[Item]], title: str
-) -> tuple[str, dict[str, bytes]]:
+def render(contents: Contents, sections: Mapping[str, list[Item]], title: str) -> tuple[str, dict[str, bytes]]:
     """The page, and each of its figures as a PNG under its item's title."""
     images = {
         item.title: to_bytes(item.figure, "png", _DPI)
@@ -64,9 +60,7 @@ def render(
         if item.figure is not None
     }
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {
         "table": _table,
@@ -75,11 +69,7 @@ def render(
     }
     page = environment.get_template("page.html.jinja").render(
         title=title,
-        unconverged={
-            name: fit.convergence.problems
-            for name, fit in contents.fits.items()
-            if not fit.converged
-        },
+        unconverged={name: fit.convergence.problems for name, fit in contents.fits.items() if not fit.converged},
         findings=contents.findings(),
         sections=sections,
         images=images,
@@ -94,8 +84,4 @@ def _width(figure: Figure) -> int:
 
 def _table(table: pd.DataFrame) -> Markup:
     flat = table.reset_index(drop=not any(table.index.names))
-    return Markup(
-        flat.to_html(
-            index=False, border=0, na_rep="", float_format=number, max_rows=_MOST_ROWS, escape=True
-        )
-    )
+    return Markup(flat.to_html(index=False, border=0, na_rep="", float_format=number, max_rows=_MOST_ROWS, escape=True))

@@ -44,12 +44,7 @@ class Contents:
     def __post_init__(self) -> None:
         ranked = compare(self.fits).table.index
         self.levels = list(self._compare_levels(ranked))
-        for fit in (
-            fit
-            for each in self.levels
-            for fit in each.fits.values()
-            if fit not in self.fits.values()
-        ):
+        for fit in (fit for each in self.levels for fit in each.fits.values() if fit not in self.fits.values()):
             self.fits[fit.name + "'" * sum(name.startswith(fit.name) for name in self.fits)] = fit
         self.comparison = compare(self.fits)
 
@@ -67,21 +62,15 @@ class Contents:
         """For each model that has group values, its three levels. Any that is missing is fitted."""
         used: list[Fit] = []
         for fit in sorted(
-            (self.fits[name] for name in ranked),
-            key=lambda each: each.specification.level != "hierarchical",
+            (self.fits[name] for name in ranked), key=lambda each: each.specification.level != "hierarchical"
         ):
             study, level = fit.study, fit.specification.level
-            can_differ = len(study.participants) > len(study.groups) and level in (
-                "group",
-                "hierarchical",
-            )
+            can_differ = len(study.participants) > len(study.groups) and level in ("group", "hierarchical")
             if fit in used or not can_differ or not grouped_parameters(fit.model):
                 continue
-            family = {
-                each.specification.level: each
-                for each in self.fits.values()
-                if _is_same_model(fit, each)
-            } | {level: fit}
+            family = {each.specification.level: each for each in self.fits.values() if _is_same_model(fit, each)} | {
+                level: fit
+            }
             used += family.values()
             yield compare_levels(list(family.values()), progressbar=False)
 
@@ -98,11 +87,7 @@ class Contents:
         found += [each.verdict for each in self.levels[:1]]
         if covariates(self.best.model):
             found.append(effects(self.best).verdict)
-        found += [
-            ppc(self.best).verdict,
-            sensitivity(self.best).verdict,
-            *(each.verdict for each in self.calibrations),
-        ]
+        found += [ppc(self.best).verdict, sensitivity(self.best).verdict, *(each.verdict for each in self.calibrations)]
         return found + self.best.notes
 
     def sections(self) -> dict[str, list[Item]]:
@@ -116,8 +101,7 @@ class Contents:
             "Predictive checks": self._predictive,
             "Prior sensitivity": self._sensitivity,
             "Calibration": lambda: (
-                Item(f"SBC of {each.name}", each.verdict, each.table, plots.sbc(each))
-                for each in self.calibrations
+                Item(f"SBC of {each.name}", each.verdict, each.table, plots.sbc(each)) for each in self.calibrations
             ),
         }
         return {heading: items for heading, make in makers.items() if (items := list(make()))}
@@ -141,18 +125,13 @@ class Contents:
         }
         table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
         yield Item(
-            "Convergence",
-            "The worst value of each fit. A model without parameters is exact, and has none.",
-            table,
+            "Convergence", "The worst value of each fit. A model without parameters is exact, and has none.", table
         )
 
     def _comparison(self) -> Iterator[Item]:
         found = self.comparison
         yield Item(
-            "Comparison by LOO",
-            found.verdict,
-            found.table,
-            plots.comparison(found) if len(self.fits) > 1 else None,
+            "Comparison by LOO", found.verdict, found.table, plots.comparison(found) if len(self.fits) > 1 else None
         )
         if len(self.fits) > 1 and len(self.best.study.groups) > 1:
             yield Item("Comparison by group", table=found.by_group, is_folded=True)
@@ -185,12 +164,7 @@ class Contents:
                 None if slopes.curves.empty else plots.effects(slopes),
             )
         marginal = marginal_effects(best)
-        yield Item(
-            f"Marginal effects under {name}",
-            marginal.verdict,
-            marginal.table,
-            plots.marginal_effects(marginal),
-        )
+        yield Item(f"Marginal effects under {name}", marginal.verdict, marginal.table, plots.marginal_effects(marginal))
 
     def _contrasts(self) -> Iterator[Item]:
         for each in self.levels:
@@ -210,9 +184,7 @@ class Contents:
             title = f"Predictive check of {name}"
             if fit is self.best:
                 yield Item(title, check.verdict, check.table, plots.ppc(check))
-                yield Item(
-                    f"Psychometric curves of {name}", figure=plots.psychometric(check, "group")
-                )
+                yield Item(f"Psychometric curves of {name}", figure=plots.psychometric(check, "group"))
             else:
                 yield Item(title, check.verdict, check.table, is_folded=True)
 
@@ -237,8 +209,7 @@ def _is_same_model(fit: Fit, other: Fit) -> bool:
 
 def _contrast_sentence(name: str, row: pd.Series) -> str:
     group, reference = (
-        f"group {label}" if str(label).isdigit() else label
-        for label in (row["group"], row["reference"])
+        f"group {label}" if str(label).isdigit() else label for label in (row["group"], row["reference"])
     )
     numbers = f"difference {row['median']:.3g}, {_PROB:.0%} interval {row['lower']:.3g} to {row['upper']:.3g}"
     if row["lower"] > 0 or row["upper"] < 0:

@@ -40,19 +40,10 @@ def analyze(
     **arguments: Any,
 ) -> Contents:
     """Fit the chapter's agents pooled, and the best two and any in `agents` at the other levels too."""
-    candidates = [
-        *dict.fromkeys(
-            [*(name for name in CHAPTER_AGENTS if not unsuitable(AGENTS[name], study)), *agents]
-        )
-    ]
-    levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (
-        len(study.participants) > len(study.groups)
-    )
+    candidates = [*dict.fromkeys([*(name for name in CHAPTER_AGENTS if not unsuitable(AGENTS[name], study)), *agents])]
+    levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (len(study.participants) > len(study.groups))
     # Building the largest models first finds any bad request before the folder is touched.
-    largest = [
-        prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments)
-        for name in candidates
-    ]
+    largest = [prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments) for name in candidates]
     size = (
         8
         * (_BEST_KEPT + len(agents))
@@ -66,9 +57,7 @@ def analyze(
             study.rows,
             *(v for each in study.evidence.values() for v in each.arrays.values()),
         ),
-        "labels": hashlib.sha256(
-            repr((study.participants.tolist(), study.groups.tolist())).encode()
-        ).hexdigest(),
+        "labels": hashlib.sha256(repr((study.participants.tolist(), study.groups.tolist())).encode()).hexdigest(),
         "columns": study.columns.to_json(),
         "arguments": arguments,
     }
@@ -88,8 +77,7 @@ def analyze(
         warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
         pooled = {name: fitted(name, "pooled") for name in candidates}
         ranked = sorted(
-            (name for name in candidates if pooled[name].sample.state),
-            key=lambda name: -loo(pooled[name]).elpd,
+            (name for name in candidates if pooled[name].sample.state), key=lambda name: -loo(pooled[name]).elpd
         )
         chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
         fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
@@ -97,9 +85,7 @@ def analyze(
     if sbc_replicates:
         tested = next(each for each in contents.ranked.values() if each.sample.state)
         checkpoint = out / "checkpoints" / f"sbc-{sbc_replicates}"
-        contents.calibrations.append(
-            sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running)
-        )
+        contents.calibrations.append(sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running))
     with progress_bar("Report", progressbar) as progress:
         progress.stage("checks and figures")
         _write(folder, contents)
@@ -112,9 +98,7 @@ def _write(folder: Folder, contents: Contents) -> None:
     page, images = render(contents, sections, TITLE)
     items = [item for each in sections.values() for item in each]
     tables = {item.title: item.table for item in items if item.table is not None}
-    tables |= {
-        f"Levels beside {each.fits['hierarchical'].name}": each.table for each in contents.levels
-    }
+    tables |= {f"Levels beside {each.fits['hierarchical'].name}": each.table for each in contents.levels}
     tables |= {
         "Comparison by participant": contents.comparison.by_participant,
         f"Latent signals of {best.name}": signal_table(best, None).rename_axis("row"),
@@ -125,9 +109,7 @@ def _write(folder: Folder, contents: Contents) -> None:
         folder.add(f"tables/{file_stem(title)}.csv", to_csv(table))
     for item in items:
         if item.figure is not None:
-            item.figure.set_layout_engine(
-                "none"
-            )  # It was laid out for the PNG, which is the slow part.
+            item.figure.set_layout_engine("none")  # It was laid out for the PNG, which is the slow part.
             folder.add(f"figures/{file_stem(item.title)}.png", images[item.title])
             folder.add(f"figures/{file_stem(item.title)}.pdf", to_bytes(item.figure, "pdf", 300))
     folder.add("report.html", page.encode())

@@ -65,9 +65,7 @@ class Calibration(Finding):
     @property
     def passed(self) -> bool:
         """Whether all ranks are uniform, and at most one replicate in ten went wrong."""
-        return bool(self.table["passed"].all()) and self.runs.count("converged") >= 0.9 * len(
-            self.runs.table
-        )
+        return bool(self.table["passed"].all()) and self.runs.count("converged") >= 0.9 * len(self.runs.table)
 
     @property
     def verdict(self) -> str:
@@ -130,19 +128,14 @@ def sbc(
         raise InputError(f"Ranks need at least {THINNED_DRAWS} draws over all chains. Raise draws.")
     if simulate_with:
         source = source._replace(
-            model=prepare(
-                fitted.model.study, **fitted.model.specification.arguments() | simulate_with
-            )[0]
+            model=prepare(fitted.model.study, **fitted.model.specification.arguments() | simulate_with)[0]
         )
         if fitted.model.regression.sizes.items() - source.model.regression.sizes.items():
             raise InputError(
                 "The model in simulate_with must have every parameter of the fitted one, at the same level."
             )
     truths = source.truths(seed, replicates)
-    identity = source.identity(truths) | {
-        "fitted model": fitted.identity(truths)["model"],
-        "seed": seed,
-    }
+    identity = source.identity(truths) | {"fitted model": fitted.identity(truths)["model"], "seed": seed}
     results = runner.run(
         "SBC",
         partial(_replicate, source.model, fitted.model, fitted.settings),
@@ -158,9 +151,7 @@ def sbc(
 
 def _tested(model: Model) -> dict[str, tuple[str, int]]:
     """The label, quantity and position of each value whose rank is tested."""
-    people = np.unique(
-        np.linspace(0, len(model.study.participants) - 1, _PARTICIPANTS_TESTED).astype(int)
-    )
+    people = np.unique(np.linspace(0, len(model.study.participants) - 1, _PARTICIPANTS_TESTED).astype(int))
     return {
         label: (each.name, i)
         for each in model.quantities
@@ -172,22 +163,16 @@ def _tested(model: Model) -> dict[str, tuple[str, int]]:
 def _replicate(source: Model, model: Model, settings: Settings, truth: Draws, seed: int) -> Result:
     outcome = simulate_outcome(source, truth, seed)
     drawn, record = fit_replicate(model, outcome, settings, seed)
-    thinned = take_draws(
-        drawn.state, np.linspace(0, count_draws(drawn.state) - 1, THINNED_DRAWS).astype(int)
-    )
+    thinned = take_draws(drawn.state, np.linspace(0, count_draws(drawn.state) - 1, THINNED_DRAWS).astype(int))
     # The truth goes through the same arithmetic as the draws, in the first column.
     state = {key: np.hstack([truth[key], values]) for key, values in thinned.items()}
     reported, cells = model.report(state), model.cells(outcome)
     trials = cells.arrays[Key("cell", "trials")]
     log_likelihood = sum(
-        trials[part] @ each["log_density"]
-        for part, each in model.compute_in_chunks("log_density", cells.arrays, state)
+        trials[part] @ each["log_density"] for part, each in model.compute_in_chunks("log_density", cells.arrays, state)
     )
     values = np.stack([*(reported[name][i] for name, i in _tested(model).values()), log_likelihood])
-    below, ties = (
-        (values[:, 1:] < values[:, :1]).sum(axis=1),
-        (values[:, 1:] == values[:, :1]).sum(axis=1),
-    )
+    below, ties = ((values[:, 1:] < values[:, :1]).sum(axis=1), (values[:, 1:] == values[:, :1]).sum(axis=1))
     return record | {"ranks": below + np.random.default_rng(child_seed(seed, 2)).integers(ties + 1)}
 
 
@@ -196,9 +181,7 @@ def assess_ranks(ranks: pd.DataFrame, error_rate: float) -> tuple[pd.DataFrame, 
     count, level = len(ranks), error_rate / ranks.shape[1]
     shares = (ranks.to_numpy() + 0.5) / (THINNED_DRAWS + 1)
     below = (shares[:, :, None] < _POINTS).sum(axis=0)
-    tails = np.minimum(
-        stats.binom.cdf(below, count, _POINTS), stats.binom.sf(below - 1, count, _POINTS)
-    )
+    tails = np.minimum(stats.binom.cdf(below, count, _POINTS), stats.binom.sf(below - 1, count, _POINTS))
     table = pd.DataFrame(
         {
             "mean_rank": shares.mean(axis=0),
@@ -214,9 +197,7 @@ def assess_ranks(ranks: pd.DataFrame, error_rate: float) -> tuple[pd.DataFrame, 
         .rename("difference")
         .reset_index()
     )
-    ecdf["lower"], ecdf["upper"] = (
-        np.tile(end / count - _POINTS, len(table)) for end in (lower, upper)
-    )
+    ecdf["lower"], ecdf["upper"] = (np.tile(end / count - _POINTS, len(table)) for end in (lower, upper))
     return table.assign(passed=table["p_value"] >= level), ecdf
 
 
@@ -239,14 +220,9 @@ def _chance_of_leaving(count: int, tail: float) -> float:
     left, start = 0.0, 0.0
     for point, lower, upper in zip(_POINTS, *_band(count, tail), strict=True):
         step = stats.poisson.pmf(np.arange(count + 1), count * (point - start))
-        inside, counts = (
-            np.convolve(inside, np.trim_zeros(step, "b"))[: count + 1],
-            np.arange(count + 1),
-        )
+        inside, counts = (np.convolve(inside, np.trim_zeros(step, "b"))[: count + 1], np.arange(count + 1))
         is_outside = ((counts < lower) | (counts > upper))[: len(inside)]
-        left += inside[is_outside] @ stats.poisson.pmf(
-            count - counts[: len(inside)][is_outside], count * (1 - point)
-        )
+        left += inside[is_outside] @ stats.poisson.pmf(count - counts[: len(inside)][is_outside], count * (1 - point))
         inside, start = np.where(is_outside, 0, inside), point
     return float(min(1, left / stats.poisson.pmf(count, count)))
 

@@ -53,9 +53,7 @@ class Comparison(Finding):
     def verdict(self) -> str:
         """Which fit predicts best, and whether clearly."""
         table = self.table
-        target = (
-            "further trials by the same people" if self.leave_out == "trial" else "new participants"
-        )
+        target = "further trials by the same people" if self.leave_out == "trial" else "new participants"
         text = f"{self.best} predicts {target} best (elpd {table['elpd'].iloc[0]:,.1f})."
         if len(table) > 1:
             rest = table.iloc[1:]
@@ -90,18 +88,11 @@ def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
     named = name_fits(fits)
     check_same_responses(named)
     # The study that knows the most about who made each trial.
-    study = max(
-        (fit.study for fit in named.values()),
-        key=lambda each: (len(each.participants), len(each.groups)),
-    )
+    study = max((fit.study for fit in named.values()), key=lambda each: (len(each.participants), len(each.groups)))
     if leave_out == "trial":
         results = {name: loo(fit) for name, fit in named.items()}
-        unreliable = {
-            name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()
-        }
-        pointwise = pd.DataFrame(
-            {name: each.elpd_i.values for name, each in results.items()}, study.index
-        )
+        unreliable = {name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()}
+        pointwise = pd.DataFrame({name: each.elpd_i.values for name, each in results.items()}, study.index)
         participant, group = study.participant.codes, study.group.codes
     else:
         pointwise, unreliable = _by_new_people(named, study)
@@ -177,9 +168,7 @@ def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame,
     columns, unreliable = {}, {}
     for name, fit in fits.items():
         if len(fit.study.participants) != len(study.participants):
-            raise InputError(
-                f"{name!r} does not tell the same participants apart as the other fits."
-            )
+            raise InputError(f"{name!r} does not tell the same participants apart as the other fits.")
         table = loo_participants(fit, progressbar=False).table
         columns[name] = table["elpd"].to_numpy()[fit.study.participant.codes[example]]
         unreliable[name] = int((~table["reliable"]).sum())
@@ -205,33 +194,21 @@ def _rank(results: Mapping[str, arviz_stats.ELPDDataLOO]) -> pd.DataFrame:
     best = np.max([each.elpd_i.values for each in results.values()], axis=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The verdict itself says when a lead is unclear.
-        shifted = {
-            name: _as_elpd(np.maximum(each.elpd_i.values - best, -600))
-            for name, each in results.items()
-        }
+        shifted = {name: _as_elpd(np.maximum(each.elpd_i.values - best, -600)) for name, each in results.items()}
         weights = (
-            arviz_stats.compare(shifted, round_to="none")["weight"]
-            if len(results) > 1
-            else dict.fromkeys(results, 1.0)
+            arviz_stats.compare(shifted, round_to="none")["weight"] if len(results) > 1 else dict.fromkeys(results, 1.0)
         )
     table = pd.DataFrame(
-        {
-            name: {"elpd": each.elpd, "se": each.se, "p_loo": each.p}
-            for name, each in results.items()
-        }
+        {name: {"elpd": each.elpd, "se": each.se, "p_loo": each.p} for name, each in results.items()}
     ).T
     table = table.sort_values("elpd", ascending=False, kind="stable").rename_axis("model")
     leader = results[table.index[0]].elpd_i.values
     table["elpd_diff"] = table["elpd"] - table["elpd"].iloc[0]
-    table["dse"] = [
-        np.sqrt(len(leader) * np.var(results[name].elpd_i.values - leader)) for name in table.index
-    ]
+    table["dse"] = [np.sqrt(len(leader) * np.var(results[name].elpd_i.values - leader)) for name in table.index]
     return table.assign(weight=pd.Series(weights).round(6) + 0.0)
 
 
-def _within(
-    pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index
-) -> pd.DataFrame:
+def _within(pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index) -> pd.DataFrame:
     differences = pointwise.sub(pointwise.iloc[:, 0], axis=0).groupby(codes)
     parts = {
         "elpd": pointwise.groupby(codes).sum(),
@@ -250,8 +227,8 @@ def _by_evidence(pointwise: pd.DataFrame, study: Study) -> pd.DataFrame:
     for role, log_odds in study.log_odds_by_role().items():
         levels = evidence_levels(log_odds)
         grouped = pointwise.sub(pointwise.iloc[:, 0], axis=0).groupby(levels)
-        part = pd.DataFrame(
-            {"elpd_diff": grouped.mean().stack(), "se": grouped.sem().stack()}
-        ).rename_axis(["log_odds", "model"])
+        part = pd.DataFrame({"elpd_diff": grouped.mean().stack(), "se": grouped.sem().stack()}).rename_axis(
+            ["log_odds", "model"]
+        )
         parts.append(part.reset_index().assign(source=role))
     return pd.concat(parts, ignore_index=True)[["model", "source", "log_odds", "elpd_diff", "se"]]

@@ -50,9 +50,7 @@ class Integrator:
             if regression.baseline(each.parameter).variables == ("participant",)
         }
         effects = [
-            each.key
-            for each in model.structure.effects
-            if regression.groupings[each.key.axis].label == "participant"
+            each.key for each in model.structure.effects if regression.groupings[each.key.axis].label == "participant"
         ]
         self.keys: list[Key] = [*self._priors, *effects]
         self._pools: dict[tuple[Key, int], np.ndarray] = {}
@@ -63,41 +61,29 @@ class Integrator:
         """A participant's cells, and how many of their trials each holds."""
         return np.unique(self._cells.trials.code[self._trials[participant]], return_counts=True)
 
-    def integrate(
-        self, participant: int, draws: int, samples: int, wanted: np.ndarray | None = None
-    ) -> Integrated:
+    def integrate(self, participant: int, draws: int, samples: int, wanted: np.ndarray | None = None) -> Integrated:
         """Sample a participant's parameters for evenly spaced draws of the rest."""
         total = count_draws(self._state)
         chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
         cells, counts = self.cells_of(participant)
         kept = np.searchsorted(cells, [] if wanted is None else wanted)
         own, log_weights = (
-            self._propose(participant, (len(chosen), samples))
-            if self.keys
-            else ({}, np.zeros((len(chosen), 1)))
+            self._propose(participant, (len(chosen), samples)) if self.keys else ({}, np.zeros((len(chosen), 1)))
         )
         log_likelihood = np.empty((len(kept), *log_weights.shape))
         for part in chunks(len(chosen), len(cells) * log_weights.shape[1]):
-            state = {
-                key: values[:, chosen[part], None]
-                for key, values in self._state.items()
-                if key not in own
-            }
+            state = {key: values[:, chosen[part], None] for key, values in self._state.items() if key not in own}
             state |= {
                 key: np.broadcast_to(values[part], (len(self._state[key]), *values[part].shape))
                 for key, values in own.items()
             }
-            each = self._model.compute("log_density", self._cells.arrays, state, cells)[
-                "log_density"
-            ]
+            each = self._model.compute("log_density", self._cells.arrays, state, cells)["log_density"]
             each = each.reshape(len(cells), -1, log_weights.shape[1])
             log_weights[part] += np.einsum("c,cds->ds", counts, each)
             log_likelihood[:, part] = each[kept]
         return Integrated(log_weights, log_likelihood)
 
-    def _propose(
-        self, participant: int, shape: tuple[int, int]
-    ) -> tuple[dict[Key, np.ndarray], np.ndarray]:
+    def _propose(self, participant: int, shape: tuple[int, int]) -> tuple[dict[Key, np.ndarray], np.ndarray]:
         """Values for each key, and the log of prior over proposal."""
         posterior = np.stack([self._state[key][participant] for key in self.keys])
         spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
@@ -111,18 +97,12 @@ class Integrator:
         for i, key in enumerate(self.keys):
             if key in self._priors:
                 values[:, :wide, i] = self._prior_pool(key, shape[0] * wide).reshape(shape[0], wide)
-                log_prior += (
-                    self._priors[key]
-                    .log_density(values[..., i].ravel(), on_link_scale=True)
-                    .reshape(shape)
-                )
+                log_prior += self._priors[key].log_density(values[..., i].ravel(), on_link_scale=True).reshape(shape)
             else:
                 values[:, :wide, i] = self._rng.standard_normal((shape[0], wide))
                 log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
         share = wide / shape[1]
-        log_proposal = np.logaddexp(
-            np.log(share) + log_prior, np.log1p(-share) + near.logpdf(values).reshape(shape)
-        )
+        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(values).reshape(shape))
         return {key: values[..., i] for i, key in enumerate(self.keys)}, log_prior - log_proposal
 
     def _prior_pool(self, key: Key, size: int) -> np.ndarray:

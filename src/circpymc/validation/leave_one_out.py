@@ -42,15 +42,11 @@ def loo(fit: Fit, *, repair: bool = True) -> ELPDDataLOO:
     key = ("loo", repair)
     if key not in as_fit(fit).cache:
         cells, pointwise, first_k = cell_loo(fit.model, fit.outcome, fit.sample, repair=repair)
-        fit.cache[key] = _as_arviz(
-            cells, pointwise, first_k, fit.study.rows, count_draws(fit.sample.state)
-        )
+        fit.cache[key] = _as_arviz(cells, pointwise, first_k, fit.study.rows, count_draws(fit.sample.state))
     return replace(fit.cache[key])
 
 
-def cell_loo(
-    model: Model, outcome: np.ndarray, drawn: Sample, *, repair: bool
-) -> tuple[Cells, Smoothed, np.ndarray]:
+def cell_loo(model: Model, outcome: np.ndarray, drawn: Sample, *, repair: bool) -> tuple[Cells, Smoothed, np.ndarray]:
     """LOO for each distinct trial, and its Pareto k before any repair."""
     cells, draws = model.cells(outcome, by_outcome=True), count_draws(drawn.state)
     ess = drawn.convergence.table["ess_bulk"].dropna()
@@ -59,14 +55,11 @@ def cell_loo(
 
     def smooth(part: slice) -> Smoothed:
         return psis_loo(
-            model.compute("log_density", cells.arrays, drawn.state, every[part])["log_density"],
-            relative_ess,
+            model.compute("log_density", cells.arrays, drawn.state, every[part])["log_density"], relative_ess
         )
 
     with ThreadPoolExecutor(drawn.run.cores) as pool:
-        pointwise = Smoothed(
-            *map(np.concatenate, zip(*pool.map(smooth, chunks(len(every), draws)), strict=True))
-        )
+        pointwise = Smoothed(*map(np.concatenate, zip(*pool.map(smooth, chunks(len(every), draws)), strict=True)))
     first_k = pointwise.k.copy()
     if repair and (first_k > good_k(draws)).any():
         _integrate(model, drawn, cells, pointwise)
@@ -76,9 +69,7 @@ def cell_loo(
 
 def refit(model: Model, outcome: np.ndarray, drawn: Sample, keep: np.ndarray, label: int) -> Sample:
     """Sample again with some trials left out."""
-    settings = Settings(
-        cores=drawn.run.cores, seed=child_seed(drawn.run.seed, 100, label), draws=1000
-    )
+    settings = Settings(cores=drawn.run.cores, seed=child_seed(drawn.run.seed, 100, label), draws=1000)
     return sample(model, outcome, settings, keep=keep, is_replicate=True)
 
 
@@ -88,21 +79,17 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 
 
 def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
-    integrator = Integrator(
-        model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 101))
-    )
+    integrator = Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 101)))
     if not integrator.keys:
         return
     threshold = good_k(count_draws(drawn.state))
     participant = model.study.participant.codes[cells.trials.example]
-    for draws, samples in ((100, 100), (200, 600)):
+    for draws, samples in ((250, 60), (1000, 200)):
         doubtful = np.flatnonzero(pointwise.k > threshold)
         for person in np.unique(participant[doubtful]):
             own = doubtful[participant[doubtful] == person]
             integrated = integrator.integrate(person, draws, samples, own)
-            weights = integrated.log_weights - special.logsumexp(
-                integrated.log_weights, axis=1, keepdims=True
-            )
+            weights = integrated.log_weights - special.logsumexp(integrated.log_weights, axis=1, keepdims=True)
             for cell, log_likelihood in zip(own, integrated.log_likelihood, strict=True):
                 elpd, k = _leave_out(weights, log_likelihood)
                 if k < pointwise.k[cell]:
@@ -110,16 +97,15 @@ def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -
 
 
 def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, float]:
-    """One over the weighted mean of 1/likelihood, and the Pareto k of that mean's terms."""
+    """One over the weighted mean of 1/likelihood, and the worse Pareto k of its two averages."""
     if not np.isfinite(log_likelihood).all():
         return np.nan, np.inf  # Without the trial, values that it rules out become possible.
-    terms = (weights - log_likelihood).ravel()
-    return np.log(len(weights)) - special.logsumexp(terms), psis_loo(-terms[None]).k.item()
+    terms = weights - log_likelihood
+    by_draw = psis_loo(-special.logsumexp(terms, axis=1)[None])
+    return by_draw.elpd.item(), max(by_draw.k.item(), psis_loo(-terms.reshape(1, -1)).k.item())
 
 
-def _refit(
-    model: Model, outcome: np.ndarray, drawn: Sample, cells: Cells, pointwise: Smoothed
-) -> None:
+def _refit(model: Model, outcome: np.ndarray, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
     worst = np.argsort(-pointwise.k, kind="stable")[:_MOST_REFITS]
     for cell in worst[pointwise.k[worst] > good_k(count_draws(drawn.state))]:
         if len(outcome) == 1:
@@ -127,15 +113,12 @@ def _refit(
         keep = np.arange(len(outcome)) != cells.trials.example[cell]
         again = refit(model, outcome, drawn, keep, int(cell))
         if again.convergence.is_mixed:
-            held_out = model.compute("log_density", cells.arrays, again.state, np.array([cell]))[
-                "log_density"
-            ]
-            pointwise.elpd[cell], pointwise.k[cell] = log_mean_exp(held_out).item(), 0.0
+            held_out = model.compute("log_density", cells.arrays, again.state, np.array([cell]))["log_density"]
+            # A very surprising trial's mean likelihood can itself rest on a few draws.
+            pointwise.elpd[cell], pointwise.k[cell] = log_mean_exp(held_out).item(), psis_loo(-held_out).k.item()
 
 
-def _as_arviz(
-    cells: Cells, pointwise: Smoothed, first_k: np.ndarray, rows: np.ndarray, draws: int
-) -> ELPDDataLOO:
+def _as_arviz(cells: Cells, pointwise: Smoothed, first_k: np.ndarray, rows: np.ndarray, draws: int) -> ELPDDataLOO:
     template = xr.DataArray(np.empty(len(rows)), {"trial": rows}, "trial")
 
     def by_trial(values: np.ndarray) -> Any:

@@ -48,18 +48,12 @@ class NewPeople(Finding):
     @property
     def verdict(self) -> str:
         """The total, and how it was reached."""
-        methods = ", ".join(
-            f"{count} by {method}" for method, count in self.table["method"].value_counts().items()
-        )
+        methods = ", ".join(f"{count} by {method}" for method, count in self.table["method"].value_counts().items())
         doubtful = int((~self.table["reliable"]).sum())
         return (
             unconverged([] if self.converged else [self.name])
             + f"{self.name} predicts new participants with elpd {self.elpd:,.1f} (SE {self.se:.1f}): {methods}."
-            + (
-                f" The values of {counted(doubtful, 'participant')} are unreliable."
-                if doubtful
-                else ""
-            )
+            + (f" The values of {counted(doubtful, 'participant')} are unreliable." if doubtful else "")
         )
 
 
@@ -89,16 +83,11 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         )
     people = len(study.participants)
     if people < 2:
-        raise InputError(
-            "Leaving out a participant needs at least two. Use loo(fit) to leave out trials."
-        )
+        raise InputError("Leaving out a participant needs at least two. Use loo(fit) to leave out trials.")
     if ("new people", folds) in fit.cache:
         return fit.cache["new people", folds]
     table = pd.DataFrame(
-        {
-            "group": study.groups[study.group_of_participant],
-            "trials": np.bincount(study.participant.codes),
-        },
+        {"group": study.groups[study.group_of_participant], "trials": np.bincount(study.participant.codes)},
         study.participants.rename("participant"),
     ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
     if folds is None:
@@ -112,10 +101,7 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
     light = fit.sample._replace(state={}, values={}, statistics={}, run=replace(fit.run, cores=1))
     identity = {"fit": fingerprint(fit.outcome, *fit.sample.state.values()), "folds": folds}
     results = runner.run(
-        "Leaving out participants",
-        partial(_by_refit, fit.model, light),
-        [(each,) for each in held_out],
-        identity,
+        "Leaving out participants", partial(_by_refit, fit.model, light), [(each,) for each in held_out], identity
     )
     for members, result in zip(held_out, results, strict=True):
         if "error" not in result:
@@ -127,9 +113,7 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
 
 def _integrator(model: Model, drawn: Sample) -> Integrator:
     cells = model.cells(model.response.outcome(model.study.observed), by_outcome=True)
-    return Integrator(
-        model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 102))
-    )
+    return Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 102)))
 
 
 def _by_importance(fit: Fit) -> pd.DataFrame:
@@ -148,15 +132,9 @@ def _by_importance(fit: Fit) -> pd.DataFrame:
 
 def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:
     outcome = model.response.outcome(model.study.observed)
-    again = refit(
-        model, outcome, drawn, ~np.isin(model.study.participant.codes, members), int(members[0])
-    )
+    again = refit(model, outcome, drawn, ~np.isin(model.study.participant.codes, members), int(members[0]))
     integrator = _integrator(model, again)
     # The refit knows nothing of these people, so the proposal is as wide as the population.
-    draws, samples = (
-        (2 * _DRAWS, 2 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
-    )
-    elpd = [
-        log_mean_exp(integrator.integrate(each, draws, samples).log_marginal) for each in members
-    ]
+    draws, samples = (2 * _DRAWS, 2 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
+    elpd = [log_mean_exp(integrator.integrate(each, draws, samples).log_marginal) for each in members]
     return {"elpd": np.array(elpd), "converged": np.array(again.convergence.is_mixed)}

@@ -48,34 +48,15 @@ class Sensitivity(Finding):
     @property
     def verdict(self) -> str:
         """Which values depend on the prior, and why."""
-        head = (
-            unconverged([] if self.converged else [self.name])
-            + f"Prior sensitivity of {self.name}: "
-        )
+        head = unconverged([] if self.converged else [self.name]) + f"Prior sensitivity of {self.name}: "
         if not self.flagged:
             return head + (
-                "no value depends much on the prior."
-                if len(self.table)
-                else "it has no parameters, and so no prior."
+                "no value depends much on the prior." if len(self.table) else "it has no parameters, and so no prior."
             )
-        sentences = {
-            CONFLICT: "The prior pulls against the data for {}.",
-            UNINFORMED: "The data barely inform {}.",
-        }
-        found = {
-            diagnosis: self.table.index[self.table["diagnosis"] == diagnosis]
-            for diagnosis in sentences
-        }
-        details = [
-            sentences[diagnosis].format(_some(list(names)))
-            for diagnosis, names in found.items()
-            if len(names)
-        ]
-        return (
-            head
-            + f"{len(self.flagged)} of {len(self.table)} values depend on the prior. "
-            + " ".join(details)
-        )
+        sentences = {CONFLICT: "The prior pulls against the data for {}.", UNINFORMED: "The data barely inform {}."}
+        found = {diagnosis: self.table.index[self.table["diagnosis"] == diagnosis] for diagnosis in sentences}
+        details = [sentences[diagnosis].format(_some(list(names))) for diagnosis, names in found.items() if len(names)]
+        return head + f"{len(self.flagged)} of {len(self.table)} values depend on the prior. " + " ".join(details)
 
 
 def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
@@ -105,24 +86,16 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
 def _assess(fit: Fit, threshold: float) -> Sensitivity:
     model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
     has_typical = {each.parameter for each in model.quantities if each.kind == "typical"}
-    shown = [
-        each
-        for each in model.quantities
-        if each.kind != "participant" or each.parameter not in has_typical
-    ]
+    shown = [each for each in model.quantities if each.kind != "participant" or each.parameter not in has_typical]
     rng = np.random.default_rng(child_seed(fit.run.seed, 104))
     prior = model.report(
-        model.draw_prior(rng, _PRIOR_DRAWS),
-        participants=any(each.kind == "participant" for each in shown),
+        model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown)
     )
     on_link = model.to_link(prior), model.to_link({name: fit.sample.values[name] for name in prior})
     scaler = _Scaler(fit)
     for each in shown:
         for i, label in enumerate(model.labels(each)):
-            prior_draws[label], posterior_draws[label] = (
-                prior[each.name][i],
-                fit.sample.values[each.name][i],
-            )
+            prior_draws[label], posterior_draws[label] = (prior[each.name][i], fit.sample.values[each.name][i])
             before, after = (values[each.name][i] for values in on_link)
             rows[label] = {
                 "prior_median": interval(prior_draws[label], 0.9)["median"],
@@ -138,12 +111,7 @@ def _assess(fit: Fit, threshold: float) -> Sensitivity:
         [by_prior & by_data & ~is_vague, by_prior | is_vague], [CONFLICT, UNINFORMED], ROBUST
     )
     return Sensitivity(
-        table,
-        pd.DataFrame(prior_draws),
-        pd.DataFrame(posterior_draws),
-        fit.name,
-        threshold,
-        fit.converged,
+        table, pd.DataFrame(prior_draws), pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged
     )
 
 
@@ -155,10 +123,7 @@ class _Scaler:
         self._shape = (fit.run.chains, fit.run.draws)
         # Unpooled participants are separate problems: scaling the others would only add noise.
         self._is_separate = bool(state) and model.regression.is_unpooled
-        priors = [
-            each.prior.log_density(state[each.key], on_link_scale=False)
-            for each in model.structure.blocks
-        ]
+        priors = [each.prior.log_density(state[each.key], on_link_scale=False) for each in model.structure.blocks]
         self._densities = {
             "prior": np.sum(priors, axis=0)
             if self._is_separate
@@ -173,9 +138,9 @@ class _Scaler:
         totals = np.zeros((owner.max() + 1, count_draws(fit.sample.state)))
         for part, each in model.compute_in_chunks("log_density", cells.arrays, fit.sample.state):
             for person in np.unique(owner[part]):
-                totals[person] += (
-                    cells.arrays[Key("cell", "trials")][part] * (owner[part] == person)
-                ) @ each["log_density"]
+                totals[person] += (cells.arrays[Key("cell", "trials")][part] * (owner[part] == person)) @ each[
+                    "log_density"
+                ]
         return totals
 
     def sensitivities(self, draws: np.ndarray, participant: int | None) -> dict[str, float]:
@@ -188,18 +153,13 @@ class _Scaler:
                 self._weights[part, row] = (
                     None
                     if is_flat
-                    else [
-                        np.exp(array_stats.power_scale_lw(density, power, axis=(0, 1)))
-                        for power in _POWERS
-                    ]
+                    else [np.exp(array_stats.power_scale_lw(density, power, axis=(0, 1))) for power in _POWERS]
                 )
             weights = self._weights[part, row]
             found[part] = (
                 0.0
                 if weights is None
-                else float(
-                    array_stats.power_scale_sense(draws.reshape(self._shape), *weights, *_POWERS)
-                )
+                else float(array_stats.power_scale_sense(draws.reshape(self._shape), *weights, *_POWERS))
             )
         return found
 

@@ -68,10 +68,7 @@ class PredictiveCheck(Finding):
             + f"{self.kind.capitalize()} predictive check of {self.name}: "
         )
         if self.table["observed"].isna().all():
-            return (
-                head
-                + "the design has no responses, so the table shows only what the model expects."
-            )
+            return head + "the design has no responses, so the table shows only what the model expects."
         if self.passed:
             return head + f"passed. It reproduces all {len(self.table)} statistics."
         misses = [
@@ -81,9 +78,7 @@ class PredictiveCheck(Finding):
         return head + f"FAILED. It does not reproduce the {'; the '.join(misses)}."
 
 
-def ppc(
-    fit: Fit, *, draws: int = 1000, prob: float = 0.9, seed: int | None = None
-) -> PredictiveCheck:
+def ppc(fit: Fit, *, draws: int = 1000, prob: float = 0.9, seed: int | None = None) -> PredictiveCheck:
     """Simulate the study again from the posterior, and compare it with the real one.
 
     The statistics are the overall mean response, the misfit of the psychometric curves (overall
@@ -107,9 +102,7 @@ def ppc(
     check_count("draws", draws, 20, 20_000)
     key = ("ppc", draws, prob, seed)
     if key not in as_fit(fit).cache:
-        rng = np.random.default_rng(
-            child_seed(fit.run.seed if seed is None else fresh_seed(seed), 103)
-        )
+        rng = np.random.default_rng(child_seed(fit.run.seed if seed is None else fresh_seed(seed), 103))
         chosen = np.linspace(0, count_draws(fit.sample.state) - 1, draws).astype(int)
         parts = _check(fit.model, take_draws(fit.sample.state, chosen), draws, prob, rng)
         fit.cache[key] = PredictiveCheck(*parts, fit.name, "posterior", prob, fit.converged)
@@ -149,39 +142,24 @@ def prior_ppc(
         built = Model(specify(study, model, level, **options), study)
     rng = np.random.default_rng(fresh_seed(seed))
     return PredictiveCheck(
-        *_check(built, built.draw_prior(rng, draws), draws, prob, rng),
-        built.name,
-        "prior",
-        prob,
-        True,
+        *_check(built, built.draw_prior(rng, draws), draws, prob, rng), built.name, "prior", prob, True
     )
 
 
-def _check(
-    model: Model, state: Draws, draws: int, prob: float, rng: np.random.Generator
-) -> tuple[Any, ...]:
+def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.Generator) -> tuple[Any, ...]:
     check_share("prob", prob)
     study, response, cells = model.study, model.response, model.cells()
     points = {by: curve_points(study, by) for by in (None, "group", "participant")}
     first = response.observes[0]
     some = take_draws(state, slice(None, None, max(1, draws // 100)))
     predicted = (
-        prediction.summarise(model, prediction.Target(study, cells, some), "expected", None)
-        .iloc[:, 0]
-        .to_numpy()
+        prediction.summarise(model, prediction.Target(study, cells, some), "expected", None).iloc[:, 0].to_numpy()
     )
-    bins = distinct(
-        [np.minimum((predicted * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)], len(study)
-    )
+    bins = distinct([np.minimum((predicted * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)], len(study))
     averages = {"all": _averaging(distinct([], len(study))), "calibration": _averaging(bins)}
-    averages |= {
-        f"curve {by}": _averaging(each.trials) for by, each in points.items()
-    } | _participant_averages(study)
+    averages |= {f"curve {by}": _averaging(each.trials) for by, each in points.items()} | _participant_averages(study)
     # Replicates of every participant's every cell would outgrow memory in the largest studies.
-    enough = {
-        name: max(20, _MOST_REPLICATED_POINTS // matrix.shape[0])
-        for name, matrix in averages.items()
-    }
+    enough = {name: max(20, _MOST_REPLICATED_POINTS // matrix.shape[0]) for name, matrix in averages.items()}
 
     observed = (
         response.observed(response.outcome(study.observed))
@@ -189,9 +167,7 @@ def _check(
         else dict.fromkeys(response.observes, np.full(len(study), np.nan))
     )
     parts: dict[tuple[str, str], list[np.ndarray]] = {
-        (m, name): [matrix @ observed[m][:, None]]
-        for m in observed
-        for name, matrix in averages.items()
+        (m, name): [matrix @ observed[m][:, None]] for m in observed for name, matrix in averages.items()
     }
     step = max(1, _TRIALS_AT_ONCE // len(study))
     for start in range(0, draws, step):
@@ -208,11 +184,7 @@ def _check(
     table, replicates = _test(_statistics(means, study, first), prob)
     curves = {
         by: pd.concat(
-            [
-                _banded(each.table.assign(measure=m), means[m, f"curve {by}"], prob)
-                for m in observed
-            ],
-            ignore_index=True,
+            [_banded(each.table.assign(measure=m), means[m, f"curve {by}"], prob) for m in observed], ignore_index=True
         )
         for by, each in points.items()
     }
@@ -237,9 +209,7 @@ def _participant_averages(study: Study) -> dict[str, sparse.csr_array]:
         side -= (people.total(side) / people.total())[people.code]
         variance = (people.total(side**2) / people.total())[people.code]
         if variance.any():
-            averages[f"following {role}"] = _averaging(
-                people, 2 * side / np.where(variance > 0, variance, 1)
-            )
+            averages[f"following {role}"] = _averaging(people, 2 * side / np.where(variance > 0, variance, 1))
     return averages
 
 
@@ -259,10 +229,7 @@ def _statistics(
         elif name == "calibration" and measure == first:
             found["calibration misfit"] = _misfit(values), False
         elif name == "person":
-            found[f"spread between participants in {_RATES[measure]}"] = (
-                _spread(values, study),
-                True,
-            )
+            found[f"spread between participants in {_RATES[measure]}"] = (_spread(values, study), True)
         elif name.startswith("following") and measure == first:
             found[f"spread between participants in {name}"] = _spread(values, study), True
     return found
@@ -275,10 +242,9 @@ def _misfit(values: np.ndarray) -> np.ndarray:
     """
     pool = values[:, 1:] if np.isnan(values[:, 0]).all() else values
     variance = pool.var(axis=1, keepdims=True)
-    return (
-        (values - pool.mean(axis=1, keepdims=True)) ** 2
-        / np.where(variance > 1e-20, variance, np.inf)
-    ).mean(axis=0)
+    return ((values - pool.mean(axis=1, keepdims=True)) ** 2 / np.where(variance > 1e-20, variance, np.inf)).mean(
+        axis=0
+    )
 
 
 def _spread(values: np.ndarray, study: Study) -> np.ndarray:
@@ -288,23 +254,12 @@ def _spread(values: np.ndarray, study: Study) -> np.ndarray:
     return np.sqrt((deviations**2).sum(axis=0) / (len(values) - groups.size))
 
 
-def _test(
-    statistics: Mapping[str, tuple[np.ndarray, bool]], prob: float
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _test(statistics: Mapping[str, tuple[np.ndarray, bool]], prob: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     rows = {}
     for name, (values, is_two_sided) in statistics.items():
         observed, simulated = values[0], values[1:]
-        above, below = (
-            np.mean(simulated >= observed - 1e-12),
-            np.mean(simulated <= observed + 1e-12),
-        )
-        p_value = (
-            np.nan
-            if np.isnan(observed)
-            else min(1.0, 2 * min(above, below))
-            if is_two_sided
-            else above
-        )
+        above, below = (np.mean(simulated >= observed - 1e-12), np.mean(simulated <= observed + 1e-12))
+        p_value = np.nan if np.isnan(observed) else min(1.0, 2 * min(above, below)) if is_two_sided else above
         rows[name] = {
             "observed": observed,
             **{end: float(value) for end, value in interval(simulated, prob).items()},
@@ -318,8 +273,5 @@ def _test(
 def _banded(table: pd.DataFrame, values: np.ndarray, prob: float) -> pd.DataFrame:
     band = interval(values[:, 1:], prob)
     return table.assign(
-        observed=values[:, 0],
-        predicted=values[:, 1:].mean(axis=1),
-        lower=band["lower"],
-        upper=band["upper"],
+        observed=values[:, 0], predicted=values[:, 1:].mean(axis=1), lower=band["lower"], upper=band["upper"]
     )

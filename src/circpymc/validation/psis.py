@@ -43,13 +43,9 @@ def psis_loo(log_likelihood: np.ndarray, relative_ess: float = 1.0) -> Smoothed:
     # Outside the tail each weight times its likelihood is one, in these units.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         numerator = draws - length + np.where(tail > 0, smoothed / tail, 1).sum(axis=1)
-    result.elpd[varies] += np.log(
-        numerator / (ratios[:, :-length].sum(axis=1) + smoothed.sum(axis=1))
-    )
+    result.elpd[varies] += np.log(numerator / (ratios[:, :-length].sum(axis=1) + smoothed.sum(axis=1)))
     lowest = below.min(axis=1, keepdims=True)
-    result.lpd[varies] += (
-        np.log(np.exp(np.subtract(lowest, below, out=below), out=below).mean(axis=1)) - lowest[:, 0]
-    )
+    result.lpd[varies] += np.log(np.exp(np.subtract(lowest, below, out=below), out=below).mean(axis=1)) - lowest[:, 0]
     return result
 
 
@@ -59,9 +55,7 @@ def _smooth(tail: np.ndarray, cutoff: np.ndarray) -> tuple[np.ndarray, np.ndarra
     with np.errstate(all="ignore"):
         k, scale = _fit_pareto(tail - cutoff)
         survival = np.log1p(-(np.arange(length) + 0.5) / length)
-        quantiles = np.minimum(
-            cutoff + scale[:, None] * np.expm1(-k[:, None] * survival) / k[:, None], 1
-        )
+        quantiles = np.minimum(cutoff + scale[:, None] * np.expm1(-k[:, None] * survival) / k[:, None], 1)
     is_fitted = np.isfinite(k) & np.isfinite(quantiles).all(axis=1)
     # A tail that cannot be fitted is either flat, and so harmless, or one draw far above the rest.
     unfitted = np.where(cutoff[:, 0] > 1e-3, 0.0, np.inf)

@@ -67,18 +67,14 @@ class Recovery(Finding):
             table.index[table["contraction"] < _WEAK_CONTRACTION],
         )
         pairs = self.trade_offs.where(np.triu(np.ones(self.trade_offs.shape, bool), 1)).stack()
-        traded = [
-            f"{a} with {b} ({r:+.2f})" for (a, b), r in pairs[pairs.abs() > _TRADE_OFF].items()
-        ]
+        traded = [f"{a} with {b} ({r:+.2f})" for (a, b), r in pairs[pairs.abs() > _TRADE_OFF].items()]
         return " ".join(
             [
                 f"Recovery of {self.name}:",
                 f"the {self.prob:.0%} intervals miss too often for {', '.join(missed)}."
                 if len(missed)
                 else f"the {self.prob:.0%} intervals hold the truth as often as they should.",
-                f"The data say little about {', '.join(vague)}."
-                if len(vague)
-                else "The data inform every quantity.",
+                f"The data say little about {', '.join(vague)}." if len(vague) else "The data inform every quantity.",
                 *([f"Errors trade off: {'; '.join(traded)}."] if traded else []),
                 str(self.runs),
             ]
@@ -120,28 +116,19 @@ def recovery(
     runner = Runner.take(arguments)
     seed = runner.seed(seed)
     planned = experiment(
-        data,
-        model,
-        level,
-        data if isinstance(data, Fit) and parameters is None else parameters,
-        arguments,
+        data, model, level, data if isinstance(data, Fit) and parameters is None else parameters, arguments
     )
     require_parameters(planned.model, "recover")
     truths = planned.truths(seed, replicates)
     job = partial(recover, planned.model, planned.settings, prob)
     results = runner.run(
-        "Recovery",
-        job,
-        tasks(truths, seed, replicates),
-        planned.identity(truths) | {"seed": seed, "prob": prob},
+        "Recovery", job, tasks(truths, seed, replicates), planned.identity(truths) | {"seed": seed, "prob": prob}
     )
     runs = Runs.of(results)
     estimates = tabulate(planned.model, results, runs)
     table = _score(estimates, _prior_variances(planned, seed))
     natural = estimates[["replicate", "quantity", "label", "true", "median", "lower", "upper"]]
-    return Recovery(
-        table, natural, _trade_offs(planned.model, estimates), runs, planned.model.name, prob, seed
-    )
+    return Recovery(table, natural, _trade_offs(planned.model, estimates), runs, planned.model.name, prob, seed)
 
 
 def recover(model: Model, settings: Settings, prob: float, truth: Draws, seed: int) -> Result:
@@ -162,13 +149,7 @@ def tabulate(model: Model, results: list[Result], runs: Runs) -> pd.DataFrame:
     """The results of `recover`, with one row for each replicate and value."""
     rows = pd.DataFrame(
         [
-            (
-                each.name if each.kind == "participant" else label,
-                label,
-                each.kind,
-                each.parameter,
-                i,
-            )
+            (each.name if each.kind == "participant" else label, label, each.kind, each.parameter, i)
             for each in model.quantities
             for i, label in enumerate(model.labels(each))
         ],
@@ -181,9 +162,7 @@ def tabulate(model: Model, results: list[Result], runs: Runs) -> pd.DataFrame:
 
 def _prior_variances(planned: Experiment, seed: int) -> dict[str, float]:
     model = planned.model
-    prior = model.to_link(
-        model.report(model.draw_prior(np.random.default_rng(child_seed(seed, 2)), 2000))
-    )
+    prior = model.to_link(model.report(model.draw_prior(np.random.default_rng(child_seed(seed, 2)), 2000)))
     variances = {
         label: v
         for each in model.quantities
@@ -198,9 +177,7 @@ def _score(estimates: pd.DataFrame, prior_variance: dict[str, float]) -> pd.Data
         error = each["link_mean"] - each["link_true"]
         # Participants of one replicate are not independent, so errors come from replicates' means.
         means = (
-            pd.DataFrame(
-                {"bias": error, "coverage": each["true"].between(each["lower"], each["upper"])}
-            )
+            pd.DataFrame({"bias": error, "coverage": each["true"].between(each["lower"], each["upper"])})
             .groupby(each["replicate"])
             .mean()
         )

@@ -35,9 +35,7 @@ class Experiment(NamedTuple):
         check_count("replicates", replicates, 2, limits.REPLICATES)
         size = replicates * sum(self.model.regression.sizes.values())
         limits.check_limit("true values", size, limits.STORED_VALUES, "Ask for fewer replicates.")
-        return draw_truths(
-            self.model, self.truth, np.random.default_rng(child_seed(seed, 0)), replicates
-        )
+        return draw_truths(self.model, self.truth, np.random.default_rng(child_seed(seed, 0)), replicates)
 
     def identity(self, truths: Draws) -> dict[str, Any]:
         """All that results depend on, for a checkpoint."""
@@ -46,20 +44,14 @@ class Experiment(NamedTuple):
         beliefs = model.compute("signals", cells.arrays, take_draws(truths, slice(1)))["belief"]
         return {
             "model": model.specification.arguments() | {"model": model.structure.agent.name},
-            "design": fingerprint(
-                cells.trials.code, *(cells.arrays[key] for key in sorted(cells.arrays))
-            ),
+            "design": fingerprint(cells.trials.code, *(cells.arrays[key] for key in sorted(cells.arrays))),
             "sampler": asdict(self.settings),
             "true values": fingerprint(beliefs, *truths.values()),
         }
 
 
 def experiment(
-    data: Data | Fit | None,
-    model: str | Agent | None,
-    level: str | None,
-    truth: Truth,
-    arguments: Mapping[str, Any],
+    data: Data | Fit | None, model: str | Agent | None, level: str | None, truth: Truth, arguments: Mapping[str, Any]
 ) -> Experiment:
     """Read the arguments that the simulation studies share.
 
@@ -78,18 +70,14 @@ def experiment(
                 f"True values from the fit {fit.name} go with its own model, level and options. Leave those out."
             )
         model, level = model or own["model"], level or own["level"]
-        arguments = {
-            name: value for name, value in own.items() if name not in ("model", "level")
-        } | dict(arguments)
+        arguments = {name: value for name, value in own.items() if name not in ("model", "level")} | dict(arguments)
     if data is None:
         study = fit.study if fit is not None else standard_design(level)
     else:
         study = data.study if isinstance(data, Fit) else as_study(data, has_responses=False)
     built, settings = prepare(as_design(study), model or "ci_loops", level, **arguments)
     if settings.sampler != "nutpie":
-        raise InputError(
-            "Simulation studies run on the default sampler, which compiles once. Leave sampler out."
-        )
+        raise InputError("Simulation studies run on the default sampler, which compiles once. Leave sampler out.")
     return Experiment(built, replace(settings, cores=1), truth)
 
 
@@ -110,20 +98,13 @@ def tasks(truths: Draws, seed: int, replicates: int) -> list[tuple[Draws, int]]:
 
 def simulate_outcome(model: Model, truth: Draws, seed: int) -> np.ndarray:
     """One replicate's responses."""
-    return model.draw_outcomes(np.random.default_rng(child_seed(seed, 0)), model.cells(), truth)[
-        :, 0
-    ]
+    return model.draw_outcomes(np.random.default_rng(child_seed(seed, 0)), model.cells(), truth)[:, 0]
 
 
-def fit_replicate(
-    model: Model, outcome: np.ndarray, settings: Settings, seed: int
-) -> tuple[Sample, Result]:
+def fit_replicate(model: Model, outcome: np.ndarray, settings: Settings, seed: int) -> tuple[Sample, Result]:
     """One replicate's draws, and the record of how its sampling went."""
     drawn = sample(model, outcome, replace(settings, seed=child_seed(seed, 1)), is_replicate=True)
-    return drawn, {
-        "converged": np.array(drawn.convergence.ok),
-        "divergences": np.array(drawn.convergence.divergences),
-    }
+    return drawn, {"converged": np.array(drawn.convergence.ok), "divergences": np.array(drawn.convergence.divergences)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,16 +119,10 @@ class Runs:
         rows = [
             ("failed", 0, str(each["error"]))
             if "error" in each
-            else (
-                "converged" if each["converged"].all() else "unconverged",
-                int(each["divergences"].sum()),
-                "",
-            )
+            else ("converged" if each["converged"].all() else "unconverged", int(each["divergences"].sum()), "")
             for each in results
         ]
-        runs = cls(
-            pd.DataFrame(rows, columns=["status", "divergences", "error"]).rename_axis("replicate")
-        )
+        runs = cls(pd.DataFrame(rows, columns=["status", "divergences", "error"]).rename_axis("replicate"))
         if runs.finished.sum() < 2:
             raise SamplingError(f"The replicates could not be fitted. {runs.table['error'].max()}")
         return runs
@@ -175,6 +150,4 @@ def stacked(results: Sequence[Result], name: str) -> np.ndarray:
 def require_parameters(model: Model, what: str) -> None:
     """Raise if there is nothing to estimate."""
     if not model.structure.keys:
-        raise InputError(
-            f"{model.structure.agent.name} has no free parameters, so there is nothing to {what}."
-        )
+        raise InputError(f"{model.structure.agent.name} has no free parameters, so there is nothing to {what}.")

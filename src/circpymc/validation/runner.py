@@ -3,6 +3,10 @@
 import hashlib
 import io
 import json
+import os
+import signal
+import threading
+import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -65,11 +69,7 @@ class Runner:
         return fresh_seed(self._stored().get("seed") if seed is None else seed)
 
     def run(
-        self,
-        title: str,
-        job: Callable[..., Result],
-        tasks: Sequence[tuple[Any, ...]],
-        identity: Mapping[str, Any],
+        self, title: str, job: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], identity: Mapping[str, Any]
     ) -> list[Result]:
         """Call `job` with each task's arguments. `identity` holds all that the results depend on.
 
@@ -87,7 +87,7 @@ class Runner:
                 if self.checkpoint is not None:
                     content = io.BytesIO()
                     np.savez(content, allow_pickle=False, **result)
-                    write_atomically(self._folder / f"{i}.npz", content.getbuffer())
+                    write_atomically(self._folder / f"{i}.npz", content.getvalue())
                 progress.advance(len(results) / len(tasks))
         return [results[i] for i in range(len(tasks))]
 
@@ -127,12 +127,9 @@ class Runner:
                     f"{self._folder} holds other files and is not a checkpoint. Name a new or empty folder."
                 )
             write_atomically(
-                self._folder / _MANIFEST,
-                json.dumps({"format": CHECKPOINT_VERSION, "settings": settings}).encode(),
+                self._folder / _MANIFEST, json.dumps({"format": CHECKPOINT_VERSION, "settings": settings}).encode()
             )
-        elif differing := [
-            name for name in {**stored, **settings} if stored.get(name) != settings.get(name)
-        ]:
+        elif differing := [name for name in {**stored, **settings} if stored.get(name) != settings.get(name)]:
             raise InputError(
                 f"The checkpoint in {self._folder} was made with other settings: {', '.join(differing)}. "
                 "Repeat the original call, or name another folder."
@@ -170,10 +167,21 @@ def _on_this_machine(
     workers: int, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]
 ) -> Iterator[tuple[int, Result]]:
     # Results come back one by one, so that each is checkpointed as soon as it exists.
-    parallel = joblib.Parallel(
-        max(workers, 1), return_as="generator_unordered", batch_size=1, max_nbytes=None
-    )
+    parallel = joblib.Parallel(max(workers, 1), "loky", return_as="generator_unordered", batch_size=1, max_nbytes=None, initializer=_serve, initargs=(os.getpid(),))
     yield from parallel(joblib.delayed(_attempt)(job, i, task) for i, task in pending.items())
+
+
+def _serve(parent: int) -> None:
+    """Make a worker leave Ctrl-C to its parent, and end when that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_cluster(
@@ -182,9 +190,7 @@ def _on_cluster(
     from distributed import as_completed
 
     # Bound in a partial, the arguments reach the worker as they are: Dask would search them for its own objects.
-    futures = [
-        client.submit(partial(_attempt, job, i, task), pure=False) for i, task in pending.items()
-    ]
+    futures = [client.submit(partial(_attempt, job, i, task), pure=False) for i, task in pending.items()]
     try:
         for _, result in as_completed(futures, loop=client.loop, with_results=True):
             yield result

@@ -1,0 +1,46 @@
+# The first Python that is new enough. Override it with: make PYTHON=/path/to/python
+PYTHON ?= $(shell for p in python3 python3.12 python3.13 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+STAN := $(CURDIR)/.bench/stan
+
+.PHONY: demo test lint bench bench-quick bench-wide calibration planning real-study
+
+demo: .venv/.package
+	$(BIN)/circpymc example --out demo/example.csv --overwrite
+	$(BIN)/circpymc analyze demo/example.csv --out demo --seed 1 --overwrite
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench bench-quick: .venv/.bench | $(STAN)
+	micromamba run --prefix $(STAN) env CMDSTAN=$(STAN)/bin/cmdstan $(BIN)/python -m benchmarks \
+		$(if $(findstring quick,$@),--quick)
+
+bench-wide: .venv/.package
+	$(BIN)/python -m benchmarks.wide
+
+calibration planning real-study: .venv/.package
+	$(BIN)/python -m studies.$(subst -,_,$@)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Python 3.12 or later is needed."; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.package: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@ .venv/.package
+
+$(STAN):
+	micromamba create --yes --quiet --prefix $@ --channel conda-forge cmdstan cxx-compiler

@@ -1,0 +1,1 @@
+"""circpymc beside its peers, in one run: `make bench`."""

@@ -1,0 +1,36 @@
+"""Reading every source's evidence, once for each distinct combination."""
+
+import numpy as np
+
+from circpymc import limits
+from circpymc.data.cells import Distinct, distinct
+from circpymc.data.evidence import Evidence
+from circpymc.data.layouts import Columns
+from circpymc.data.table import Table
+from circpymc.errors import InputError, listed
+
+
+def read_sources(table: Table, columns: Columns) -> tuple[dict[str, Evidence], Distinct]:
+    """Each source's evidence in each cell, and each trial's cell."""
+    written = distinct(map(table.codes, columns.evidence), len(table.frame))
+    examples = Table(table.frame.iloc[written.example])
+    evidence = _read(examples, columns)
+    if examples.problems:
+        _read(table, columns)  # Again on every trial, so that the problems name the right rows.
+        return evidence, written
+    # Cells written differently, such as 0.13 and 0.125, can hold the same evidence.
+    cells = distinct((values for source in evidence.values() for values in source.arrays.values()), written.size)
+    merged = {name: source.take(cells.example) for name, source in evidence.items()}
+    is_unchanged = np.array_equal(cells.code, np.arange(written.size))
+    return merged, written if is_unchanged else Distinct(cells.code[written.code], written.example[cells.example])
+
+
+def _read(table: Table, columns: Columns) -> dict[str, Evidence]:
+    evidence: dict[str, Evidence] = {}
+    for name, source in columns.sources.items():
+        read = source.read(table, name)
+        if clash := read.keys() & evidence.keys():
+            raise InputError(f"Two sources are named {listed(clash)}. Rename one.")
+        evidence |= read
+    limits.check_limit("sources", len(evidence), limits.SOURCES, "Pool some into counts.")
+    return evidence

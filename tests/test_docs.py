@@ -1,0 +1,92 @@
+"""The examples, and the code in the docs, run on a small study with few replicates."""
+
+import inspect
+import re
+import shlex
+import sys
+
+import pandas as pd
+import pytest
+
+import circpymc as cp
+from circpymc import cli
+from studies.shared import ROOT
+from tests.support import small_study, with_covariates
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples" / "chapter.py"})
+
+pytestmark = pytest.mark.filterwarnings("ignore::circpymc.errors.ConvergenceWarning")
+
+
+@pytest.fixture(autouse=True)
+def small_world(tmp_path, monkeypatch):
+    """A folder with the files that the docs name."""
+    trials = small_study(3, repetitions=1)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cp, "example_study", lambda: trials)
+    with_covariates(trials).to_csv("trials.csv", index=False)
+    confidence = {
+        "OthersConfidenceRed": 0.5 + trials.trial % 2 / 2,
+        "OthersConfidenceGreen": 0.5 + (trials.trial % 3 > 0) / 2,
+    }
+    marbles = {
+        "RedChoice": trials.choice,
+        "Self": trials.k_self / 8,
+        "Others": trials.k_social / 8,
+        "Group": trials.group,
+        "SubjectPair": trials.participant % 3,
+    }
+    pd.DataFrame(marbles | confidence).to_csv("marbles.csv", index=False)
+    own = {
+        "key": trials.choice.map({0: "f", 1: "j"}),
+        "reds": trials.k_self,
+        "advice": trials.k_social / 8,
+        "id": trials.participant,
+        "arm": trials.group,
+    }
+    pd.DataFrame(own).to_csv("my_lab.csv", index=False)
+
+
+def shortened(code):
+    return re.sub(r"(replicates[= ])\d+", r"\g<1>2", code)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, monkeypatch):
+    text, names = page.read_text(), {}
+    for language, block in re.findall(r"```(python|sh)\n(.*?)```", text, re.S):
+        if language == "python":
+            exec(shortened(block), names)
+        for line in re.findall(r"^circpymc .*", shortened(block).replace("\\\n", ""), re.M) if language == "sh" else []:
+            monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
+            with pytest.raises(SystemExit) as stopped:
+                cli.main()
+            assert not stopped.value.code
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_example_runs(example, capsys):
+    exec(shortened(example.read_text()), {"__name__": "__main__"})
+    output = capsys.readouterr().out
+    assert output
+    assert "nan" not in output.lower().split()
+
+
+def test_the_chapter_is_redone(marbles, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["chapter.py", str(marbles)])
+    exec(shortened((ROOT / "examples" / "chapter.py").read_text()), {"__name__": "__main__"})
+    assert re.search(r"alpha_self\[1\] +5\.[01]\d?, .* 5\.11, 4\.53, 5\.77", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    "module", [cp, cp.models, cp.validation, cp.analysis, cp.planning, cp.plots], ids=lambda module: module.__name__
+)
+def test_the_reference_lists_every_public_name(module):
+    reference = (ROOT / "docs" / "api.md").read_text()
+    for name in module.__all__:
+        assert re.search(rf"`(circpymc\.)?{name}\b", reference)
+        if inspect.isfunction(getattr(module, name)):
+            assert "Returns\n" in getattr(module, name).__doc__
