@@ -19,5 +19,8 @@ def __getattr__(name: str) -> object:
     try:
         return _get_lazily(name)
     finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # Together these move everything to the oldest generation, unscanned.
         if was_collecting:
             gc.enable()

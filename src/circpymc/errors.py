@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, SupportsInt
 
 
 class InputError(ValueError):
@@ -29,9 +29,9 @@ def listed(values: Iterable[object], most: int = 30) -> str:
     return ", ".join(texts[:most]) + rest
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: SupportsInt, noun: str) -> str:
     """Write a count with its noun: '1 trial', '2,000 trials'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
 
 
 def check_choice(kind: str, value: object, choices: Collection[Any]) -> None:

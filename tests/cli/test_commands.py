@@ -28,7 +28,10 @@ def run(tmp_path, monkeypatch, capsys, trials):
 
 
 def test_help_imports_nothing_heavy():
-    program = "import sys; from circpymc import cli\ntry: cli.main()\nfinally: print({'numpy', 'pandas', 'pymc'} & set(sys.modules))"
+    program = (
+        "import sys; from circpymc import cli\ntry: cli.main()\nfinally: print({'numpy', 'pandas', 'pymc'} & "
+        "set(sys.modules))"
+    )
     output = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True)
     assert "analyze" in output
     assert output.endswith("set()\n")

@@ -51,10 +51,31 @@ def test_vectorised_functions_match_numpy_to_a_few_ulp(name):
 def everything(x):
     positive, inside = pt.abs(x) + 0.5, pt.tanh(x) / 2
     terms = [
-        pt.sigmoid(x), pt.softplus(x), pt.sqrt(positive), positive**x, positive**-3, positive**0.5, pt.sqr(x), pt.arctanh(inside), pt.erf(x), pt.erfc(x),
-        pt.sin(x), pt.cos(x), pt.arctan(x), pt.sinh(x), pt.cosh(x), pt.log2(positive), pt.log10(positive), pt.log1mexp(-positive), pt.clip(x, -1, 1),
-        pt.maximum(x, inside), pt.minimum(x, 0.3), pt.switch((x > 0) & (x <= 1) | ~(x >= -1), x, 2 / positive), pt.floor(x), pt.sign(x) * pt.neq(x, 7),
-    ]  # fmt: skip
+        pt.sigmoid(x),
+        pt.softplus(x),
+        pt.sqrt(positive),
+        positive**x,
+        positive**-3,
+        positive**0.5,
+        pt.sqr(x),
+        pt.arctanh(inside),
+        pt.erf(x),
+        pt.erfc(x),
+        pt.sin(x),
+        pt.cos(x),
+        pt.arctan(x),
+        pt.sinh(x),
+        pt.cosh(x),
+        pt.log2(positive),
+        pt.log10(positive),
+        pt.log1mexp(-positive),
+        pt.clip(x, -1, 1),
+        pt.maximum(x, inside),
+        pt.minimum(x, 0.3),
+        pt.switch((x > 0) & (x <= 1) | ~(x >= -1), x, 2 / positive),
+        pt.floor(x),
+        pt.sign(x) * pt.neq(x, 7),
+    ]
     return sum((i + 1) * term for i, term in enumerate(terms))
 
 

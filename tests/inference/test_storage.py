@@ -15,7 +15,10 @@ from circpymc.inference import storage
 from tests.support import HOSTILE, QUIET, with_covariates
 
 STORED = Path(__file__).parent.parent / "stored"
-NUMBERS = "print(fit, cp.loo(fit).elpd, cp.ppc(fit), cp.contrasts(fit).to_csv(), fit.predict().sum(), cp.validation.sensitivity(fit), cp.simulate(fit, seed=1).choice.sum())"
+NUMBERS = (
+    "print(fit, cp.loo(fit).elpd, cp.ppc(fit), cp.contrasts(fit).to_csv(), fit.predict().sum(), "
+    "cp.validation.sensitivity(fit), cp.simulate(fit, seed=1).choice.sum())"
+)
 
 
 def test_a_new_process_gets_the_same_numbers(fitted, tmp_path, capsys):

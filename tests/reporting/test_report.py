@@ -18,8 +18,16 @@ def test_the_page_has_every_part_and_reports_what_was_run(fitted, tmp_path):
         cp.report([fitted(), fitted("sba"), fitted("ci_loops", "group")], tmp_path / "report.html").read_text()
     )
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == [
-        "Findings", "Data", "Convergence", "Model comparison", "Estimates", "Contrasts across levels", "Predictive checks", "Prior sensitivity", "Methods",
-    ]  # fmt: skip
+        "Findings",
+        "Data",
+        "Convergence",
+        "Model comparison",
+        "Estimates",
+        "Contrasts across levels",
+        "Predictive checks",
+        "Prior sensitivity",
+        "Methods",
+    ]
     methods = page.partition('id="methods"')[2]
     assert str(fitted().run) in methods
     assert "circular inference without interference (hierarchical, group, pooled); simple Bayesian agent" in methods

@@ -57,10 +57,16 @@ def exact_hierarchical_loo(trials):
     """One group under pba, by quadrature over its typical value, its spread and each participant."""
     mu, sd, z = np.linspace(-6, 6, 61)[:, None, None], np.linspace(0.025, 4, 80)[:, None], np.linspace(-5, 5, 61)
     top = np.exp(-((mu[..., 0] / 1.5) ** 2) / 2 - sd[:, 0] ** 2 / 2)
-    people = [np.exp(oracle.log_likelihood("pba", own, {"p": expit(mu + sd * z)[..., None]})) for _, own in trials.groupby("participant")]
+    people = [
+        np.exp(oracle.log_likelihood("pba", own, {"p": expit(mu + sd * z)[..., None]}))
+        for _, own in trials.groupby("participant")
+    ]
     weights = [np.exp(-(z**2) / 2) * each.prod(axis=-1) for each in people]
     posterior = top * np.prod([each.sum(axis=-1) for each in weights], axis=0)
-    inverses = [np.einsum("ms,msz,mszt->t", posterior / w.sum(axis=-1), w, 1 / each) for w, each in zip(weights, people, strict=True)]
+    inverses = [
+        np.einsum("ms,msz,mszt->t", posterior / w.sum(axis=-1), w, 1 / each)
+        for w, each in zip(weights, people, strict=True)
+    ]
     return -np.log(np.concatenate(inverses) / posterior.sum())
 
 
@@ -78,7 +84,9 @@ def test_repairs_are_exact(trials, level, people, monkeypatch):
     found = cp.loo(fit)
     separately = np.concatenate([exact_loo(own) for _, own in rows.groupby("participant")])
     assert not found.warning
-    np.testing.assert_allclose(found.elpd_i, exact_hierarchical_loo(rows) if level == "hierarchical" else separately, atol=0.03)
+    np.testing.assert_allclose(
+        found.elpd_i, exact_hierarchical_loo(rows) if level == "hierarchical" else separately, atol=0.03
+    )
 
 
 @pytest.mark.parametrize("agent", ["sba", "simple_bayes"])

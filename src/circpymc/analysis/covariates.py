@@ -43,7 +43,8 @@ class Effects(Finding):
         judged = table[(table["scale"] == "link") | ~table["parameter"].isin(with_slopes)]
         clear = judged[(judged["lower"] > 0) | (judged["upper"] < 0)]
         lines = [
-            f"{row.parameter} {'rises' if row.median > 0 else 'falls'} with {row.effect}{f' in group {row.group}' if row.group != '' else ''}: "
+            f"{row.parameter} {'rises' if row.median > 0 else 'falls'} with {row.effect}"
+            f"{f' in group {row.group}' if row.group != '' else ''}: "
             f"{row.median:.3g} on the {row.scale} scale ({self.prob:.0%} interval {row.lower:.3g} to {row.upper:.3g})."
             for row in clear.itertuples()
         ]
@@ -69,7 +70,8 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     model = as_fit(fit).model
     if not covariates(model):
         raise InputError(
-            f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for groups, use contrasts."
+            f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for "
+            "groups, use contrasts."
         )
     rows = [
         {"parameter": each.parameter, "effect": label, "group": "", "scale": "link", **_summary(draws, prob)}

@@ -43,7 +43,8 @@ def estimate_table(fit: Fit, prob: float) -> pd.DataFrame:
     own = {each.parameter: fit.sample.values[each.name] for each in fit.model.quantities if each.kind == "participant"}
     if not own:
         raise InputError(
-            f"{fit.name} has no values for participants. Fit a model with parameters at level='hierarchical' or 'individual'."
+            f"{fit.name} has no values for participants. Fit a model with parameters at level='hierarchical' or "
+            "'individual'."
         )
     people = pd.DataFrame(
         {

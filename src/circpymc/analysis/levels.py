@@ -48,7 +48,8 @@ class LevelComparison(Finding):
         """How much wider the multilevel intervals are, and which conclusions move."""
         table, ratio = self.table, self.table["width_ratio"]
         lines = [
-            f"Once participants may differ, the {self.prob:.0%} intervals of {self.fits['group'].specification.agent.name}'s contrasts "
+            f"Once participants may differ, the {self.prob:.0%} intervals of "
+            f"{self.fits['group'].specification.agent.name}'s contrasts "
             f"are {ratio.min():.1f} to {ratio.max():.1f} times as wide as at the group level."
         ]
         for row in table[table["changes"] != "no"].itertuples():
@@ -116,11 +117,12 @@ def compare_levels(
         study, request = richest.study, richest.specification.arguments()
         sampling.setdefault("seed", richest.run.seed)
     else:
-        study, request = as_study(data), {"model": model or "ci_loops", **arguments}  # type: ignore[arg-type]
+        study, request = as_study(data), {"model": model or "ci_loops", **arguments}
     widest = prepare(study, **request | {"level": "hierarchical"})[0]
     if not grouped_parameters(widest):
         raise InputError(
-            "compare_levels needs a study with at least two groups, and a model with a parameter that may differ between them."
+            "compare_levels needs a study with at least two groups, and a model with a parameter that may differ "
+            "between them."
         )
     group_pairs(widest, reference)
     for level in COMPARED_LEVELS:

@@ -52,7 +52,8 @@ class MarginalEffects(Finding):
         what = "P(red)" if self.measure == "choice" else "the rating"
         return (
             unconverged([] if self.converged else [self.name])
-            + f"How far each source moves {what} under {self.name}, from its greenest evidence to its reddest, {self.setting}."
+            + f"How far each source moves {what} under {self.name}, from its greenest evidence to its reddest, "
+            f"{self.setting}."
         )
 
 

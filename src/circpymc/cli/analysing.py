@@ -144,7 +144,8 @@ def load_fits(paths: list[Path]) -> Any:
     """Saved fits, under their files' names where their own would clash."""
     if other := [path for path in paths if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")]:
         raise InputError(
-            f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc analyze'."
+            f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc "
+            "analyze'."
         )
     fits = [cp.load(path) for path in paths]
     return fits if len({each.name for each in fits}) == len(fits) else dict(zip(map(str, paths), fits, strict=True))

@@ -164,7 +164,8 @@ class Columns:
                 first, *rest = parts = [part.strip() for part in text.rsplit(",", lengths[-1] - 1)]
                 if len(parts) not in lengths or name in sources:
                     raise InputError(
-                        f"--{option.replace('_', '-')} {name}={text} is incomplete, or repeats a source. See --help for its form."
+                        f"--{option.replace('_', '-')} {name}={text} is incomplete, or repeats a source. See --help "
+                        "for its form."
                     )
                 sources[name] = kind(first, *(int(part) if part.isdecimal() else part for part in rest))
         return sources

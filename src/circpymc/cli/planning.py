@@ -63,7 +63,7 @@ def model_recovery(
 ) -> None:
     """Find how often LOO picks the agent that made the data, each drawing from its prior."""
     found = columns.read_design(file)
-    given = {"models": models} if models else {}
+    given: dict[str, Any] = {"models": models} if models else {}
     result = cp.planning.model_recovery(
         getattr(found, "study", found),
         **given,
@@ -198,7 +198,7 @@ def model_selection(
     models: Candidates = None,
 ) -> None:
     """Estimate how often each agent is used in each group, and by whom."""
-    given = {"models": models} if models else {}
+    given: dict[str, Any] = {"models": models} if models else {}
     output.show(
         cp.planning.model_selection(columns.read(file), **given, **assumptions.arguments(), **replicating.arguments()),
         "model_selection",

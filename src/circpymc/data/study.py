@@ -117,6 +117,7 @@ class Study:
 
     def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
         table = Table(frame.copy(deep=False))
+        self.rows: np.ndarray
         self.rows, self.left_out = (
             responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)
         )
@@ -176,7 +177,9 @@ class Study:
 
     def log_odds_by_role(self) -> dict[str, np.ndarray]:
         """Each role's evidence on each trial, summed over the sources that share it."""
-        totals = {role: sum(each.log_odds for each in self.sources.values() if each.role == role) for role in self.roles}
+        totals = {
+            role: sum(each.log_odds for each in self.sources.values() if each.role == role) for role in self.roles
+        }
         return {role: (np.round(total, 10) + 0.0)[self.cells.code] for role, total in totals.items()}
 
     def read(self, data: pd.DataFrame | Files, *, has_responses: bool = True) -> "Study":

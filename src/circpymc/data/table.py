@@ -84,7 +84,11 @@ class Table:
         """Which rows hold no value."""
         column = self.column(name)
         if column is not None and _is_numeric(column):
-            return column.isna().to_numpy() if column.dtype.kind != "f" else np.isnan(column.to_numpy(float, na_value=np.nan))
+            return (
+                column.isna().to_numpy()
+                if column.dtype.kind != "f"
+                else np.isnan(column.to_numpy(float, na_value=np.nan))
+            )
         codes, texts = self.texts(name)
         return np.array([text.is_no_value(each) for each in texts])[codes]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -82,7 +83,7 @@ def compile_kernel(program: Program, parameters: tuple[Key, ...]) -> Kernel:
         return types.int64(position, gradient, density, table), generate
 
     # Numba hashes a closure's contents into its cache key, so `emit` goes in as a global.
-    entry = type(_entry)(_entry.__code__, {"_emit": emit, "__name__": __name__})
+    entry = FunctionType(_entry.__code__, {"_emit": emit, "__name__": __name__})
     return Kernel(program, parameters, cached_cfunc(_LOG_DENSITY, entry, repr((program, parameters))))
 
 

@@ -41,7 +41,7 @@ def fitted(structure: Structure, conditionals: Sequence[np.ndarray]) -> dict[Key
     """The numbers that suit the draws of `Density.conditionals`."""
     triples = zip(structure.effects, *(conditionals[i::3] for i in range(3)), strict=True)
     draws = {effect: _Draws(*np.broadcast_arrays(mean, sd, mean + sd * score)) for effect, mean, sd, score in triples}
-    arrays = {}
+    arrays: dict[Key, np.ndarray] = {}
     for factor in structure.factors:
         curves: dict[Effect, np.ndarray] = {}
         for i, effect in enumerate(factor.effects):

@@ -31,7 +31,10 @@ class Finding(ABC):
 
     def _repr_html_(self) -> str:
         table = self.brief().to_html(max_rows=40, index=any(self.table.index.names), float_format=number)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p style="white-space:pre-line">{html.escape(self.verdict)}</p>{table}</div>'
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore"><p '
+            f'style="white-space:pre-line">{html.escape(self.verdict)}</p>{table}</div>'
+        )
 
 
 def number(value: float) -> str:

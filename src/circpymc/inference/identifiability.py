@@ -28,9 +28,7 @@ def cautions(model: Model, state: Draws) -> list[str]:
 
 def _about_evidence(study: Study) -> Iterator[str]:
     for role in study.roles:
-        values = np.unique(
-            [each.log_odds for each in study.sources.values() if each.role == role]
-        )
+        values = np.unique([each.log_odds for each in study.sources.values() if each.role == role])
         if not values.any():
             yield f"The source {role!r} is always neutral, so nothing can be learned about how it is weighed."
         elif len(values) == 1:
@@ -47,12 +45,18 @@ def _about_responses(study: Study) -> Iterator[str]:
     if np.ptp(choice) == 0 and len(choice) > 1:
         yield "Every choice is the same, so the evidence explains nothing and the weights say nothing about its use."
     elif is_decided.any() and (np.isin(share, (0, 1)) & (cells.total() > 1) | (share == (total > 0)))[is_decided].all():
-        yield "The evidence determines every choice, so the data bound the weights only from below. Their size is the prior's."
+        yield (
+            "The evidence determines every choice, so the data bound the weights only from below. Their size is the "
+            "prior's."
+        )
     elif len(study.participants) > 1:
         people = distinct([study.participant.codes], len(study))
         is_constant = np.isin(people.total(choice) / people.total(), (0, 1)) & (people.total() >= _FEW_TRIALS)
         if is_constant.any():
-            yield f"Participant {listed(study.participants[is_constant], 5)} always gave one answer, which says little about their use of evidence."
+            yield (
+                f"Participant {listed(study.participants[is_constant], 5)} always gave one answer, which says little "
+                "about their use of evidence."
+            )
 
 
 def _about_people(model: Model) -> Iterator[str]:
@@ -60,13 +64,22 @@ def _about_people(model: Model) -> Iterator[str]:
     sizes = np.bincount(study.group_of_participant)
     has_groups = any(each.dim == "group" for each in model.quantities) and len(sizes) > 1
     if has_groups and (sizes == 1).any() and study.columns.participant is not None:
-        yield f"Group {listed(study.groups[sizes == 1], 5)} has one participant, so its value is that person's and says little about a population."
+        yield (
+            f"Group {listed(study.groups[sizes == 1], 5)} has one participant, so its value is that person's and says "
+            "little about a population."
+        )
     if has_groups and "participant" not in kinds and (sizes > 1).any():
-        yield "Every trial is taken as independent evidence about its group, so the intervals are too narrow if people differ. See compare_levels."
+        yield (
+            "Every trial is taken as independent evidence about its group, so the intervals are too narrow if people "
+            "differ. See compare_levels."
+        )
     has_few = np.bincount(study.participant.codes) < _FEW_TRIALS
     if "participant" in kinds and has_few.any():
         source = "their group" if model.structure.effects else "the prior"
-        yield f"{counted(has_few.sum(), 'participant')} ({listed(study.participants[has_few], 5)}) made under {_FEW_TRIALS} trials, so their estimates come mostly from {source}."
+        yield (
+            f"{counted(has_few.sum(), 'participant')} ({listed(study.participants[has_few], 5)}) made under "
+            f"{_FEW_TRIALS} trials, so their estimates come mostly from {source}."
+        )
 
 
 def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
@@ -86,4 +99,7 @@ def _about_posterior(model: Model, state: Draws) -> Iterator[str]:
         inflation = [np.diag(np.linalg.pinv(np.atleast_2d(np.nan_to_num(np.corrcoef(each))))) for each in levels]
     explained = 1 - 1 / np.maximum(np.median(inflation, axis=0), 1)
     if traded := [each.parameter for each, share in zip(predictors, explained, strict=True) if share > _TRADED_OFF]:
-        yield f"{listed(traded)}: not identified separately. Each trades off against the other parameters, so do not interpret one alone; fix one with fixed=."
+        yield (
+            f"{listed(traded)}: not identified separately. Each trades off against the other parameters, so do not "
+            "interpret one alone; fix one with fixed=."
+        )

@@ -105,7 +105,10 @@ def _run_bambi(model: Model, arguments: dict[str, Any]) -> tuple[xr.DataTree, di
             frame["person"] = pd.Categorical(cells.arrays[Key("unit", effect.key.axis)][unit], ordered=True)
             varying[effect] = f"x{i}|person"
             priors[varying[effect]] = bambi.Prior("Normal", auto_scale=False, mu=0, sigma=as_bambi(effect.spread.prior))
-    terms = [*(term for term in common.values() if term != "Intercept"), *(f"(0 + {term})" for term in varying.values())]
+    terms = [
+        *(term for term in common.values() if term != "Intercept"),
+        *(f"(0 + {term})" for term in varying.values()),
+    ]
     formula = " + ".join([f"p(red, trials) ~ {int('Intercept' in common.values())}", *terms])
     glm = bambi.Model(formula, frame, family="binomial", priors=priors, center_predictors=False)
     tree = glm.fit(inference_method="nutpie", **arguments)

@@ -80,7 +80,8 @@ def _read_like(model: Model, trials: Data) -> Study:
         set(each.fields) - trials.sources[each.name].arrays.keys() for each in needed
     ):
         raise DataError(
-            f"The trials must give the fit's sources, {listed(known.sources)}, in its order and kind: {known.columns.sources}."
+            f"The trials must give the fit's sources, {listed(known.sources)}, in its order and kind: "
+            f"{known.columns.sources}."
         )
     return trials
 

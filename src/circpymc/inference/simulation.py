@@ -86,7 +86,7 @@ def simulate(
     else:
         if participants is not None:
             raise InputError("participants= applies only when simulating from a fit.")
-        study = as_study(data, has_responses=False)  # type: ignore[arg-type]
+        study = as_study(data, has_responses=False)
         built = Model(specify(as_design(study), model or "ci_loops", level or level_of(parameters), **options), study)
         target = prediction.Target(study, built.cells(), draw_truths(built, parameters, rng, 1))
     outcome = built.draw_outcomes(rng, target.cells, target.state)[:, 0]
@@ -113,7 +113,8 @@ def _check_left_to_fit(
     ]
     if clashes or parameters is not None:
         raise InputError(
-            f"The fit {fit.name} settles {listed(clashes or ['parameters'])}. Leave that out, or pass fit.study instead."
+            f"The fit {fit.name} settles {listed(clashes or ['parameters'])}. Leave that out, or pass fit.study "
+            "instead."
         )
 
 

@@ -70,11 +70,11 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
         run = Run(**description["run"])
         sizes = model.regression.sizes
         state = {
-            key: tree["state"][key.name].values.reshape(sizes[key], run.chains * run.draws)
+            key: tree["state"].dataset[key.name].values.reshape(sizes[key], run.chains * run.draws)
             for key in model.structure.keys
         }
         values = {
-            each.name: tree["posterior"][each.name].values.reshape(run.chains * run.draws, -1).T.copy()
+            each.name: tree["posterior"].dataset[each.name].values.reshape(run.chains * run.draws, -1).T.copy()
             for each in model.quantities
         }
         labels = [label for each in model.quantities for label in model.labels(each)]
@@ -83,7 +83,7 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
         statistics = {str(name): each.values for name, each in tree["sample_stats"].data_vars.items()}
         sample = Sample(state, values, statistics, run, convergence)
         is_same_model = np.allclose(
-            _fingerprint(model, sample), tree["fingerprint"]["log_likelihood"].values, rtol=1e-7
+            _fingerprint(model, sample), tree["fingerprint"].dataset["log_likelihood"].values, rtol=1e-7
         )
     except InputError:
         raise
@@ -93,7 +93,8 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
         ) from error
     if not is_same_model:
         raise InputError(
-            f"The agent {model.structure.agent.name!r} does not give the likelihood that {path} was fitted with. Fit again."
+            f"The agent {model.structure.agent.name!r} does not give the likelihood that {path} was fitted with. Fit "
+            "again."
         )
     return model, sample, description["versions"]
 
@@ -141,7 +142,7 @@ def _fingerprint(model: Model, sample: Sample) -> np.ndarray:
 def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any]]]:
     """Only what the model read: frames also carry clinical details."""
     study, variables = model.study, model.regression.variables
-    unused = dict.fromkeys(set(study.columns.responses) - set(model.response.observes))
+    unused: dict[str, Any] = dict.fromkeys(set(study.columns.responses) - set(model.response.observes))
     columns = replace(study.columns, **unused, trial=None, pair=study.columns.pair if "pair" in variables else None)
     covariates = [column_of(study, name) for name in variables if name not in ("participant", "group")]
     wanted = [*columns.responses.values(), *columns.evidence, columns.participant, columns.group, *covariates]
@@ -170,7 +171,7 @@ def _coded(column: pd.Series, entry: dict[str, Any]) -> tuple[np.ndarray, dict[s
 
 
 def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) -> Model:
-    trials, columns = tree["trials"], {}
+    trials, columns = tree["trials"].dataset, {}
     for i, entry in enumerate(description["layout"]):
         values = trials[f"column{i}"].values
         if "texts" in entry:
@@ -184,7 +185,8 @@ def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) 
     if description["is_custom_agent"]:
         if not isinstance(agent, Agent) or agent.name != arguments["model"]:
             raise InputError(
-                f"This is a fit of another package's agent, {arguments['model']!r}. Pass that agent: load(path, agent=...)."
+                f"This is a fit of another package's agent, {arguments['model']!r}. Pass that agent: load(path, "
+                "agent=...)."
             )
         arguments["model"] = agent
     return Model(specify(study, **arguments), study)

@@ -60,7 +60,8 @@ def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray
         ]
         if old.terms[name].labels != new.terms[name].labels:
             raise InputError(
-                f"The design gives {name} the slopes {listed(new.terms[name].labels)}, and the fit has {listed(old.terms[name].labels)}."
+                f"The design gives {name} the slopes {listed(new.terms[name].labels)}, and the fit has "
+                f"{listed(old.terms[name].labels)}."
             )
     for effect in model.structure.effects:
         if new.groupings[effect.key.axis].has_spread_by_group:
@@ -80,7 +81,7 @@ class _Stated:
         self.missing: list[str] = []
 
     def state(self) -> dict[Key, np.ndarray]:
-        state = {}
+        state: dict[Key, np.ndarray] = {}
         for predictor in self.model.structure.predictors:
             state |= self._predictor(predictor)
         for factor in self.model.structure.factors:

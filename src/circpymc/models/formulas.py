@@ -75,9 +75,9 @@ def _check(node: Any, factors: set[str], *, in_call: bool) -> None:
             factors.add(_name(node.args[0]))
         children, in_call = node.args, True
     elif isinstance(node, expr.Binary):
-        if in_call and any(isinstance(getattr(side, "value", 0), str) for side in (node.left, node.right)):
-            if node.operator.lexeme not in ("==", "!="):
-                raise InputError("text can only be compared with == or !=.")
+        has_text = any(isinstance(getattr(side, "value", 0), str) for side in (node.left, node.right))
+        if in_call and has_text and node.operator.lexeme not in ("==", "!="):
+            raise InputError("text can only be compared with == or !=.")
         if node.operator.lexeme == "**" and not (_is_small(node.right) and _has_no_power(node.left)):
             raise InputError("a power must be one small number.")
         children = [node.left, node.right]

@@ -35,10 +35,10 @@ class Distribution(NamedTuple):
         check_choice(
             "prior family", self.family, [f for f in pm.distributions.continuous.__all__ if f not in _IMPROPER]
         )
-        arguments = {name: np.float64(value) for name, value in self.arguments}
+        arguments: dict[str, float] = {name: np.float64(value) for name, value in self.arguments}
         cut = [name for name in ("lower", "upper") if name in arguments and self.family not in _OWN_BOUNDS]
-        bounds = {name: arguments.pop(name) for name in cut}
-        return getattr(pm, self.family), {**arguments}, {**bounds}
+        bounds = {str(name): arguments.pop(name) for name in cut}
+        return getattr(pm, self.family), arguments, bounds
 
     def variable(self, name: str | None = None, **shape: Any) -> TensorVariable:
         """A PyMC random variable, registered in the current model if it has a name."""

@@ -133,7 +133,7 @@ class Regression:
     @cached_property
     def scales(self) -> dict[Key, np.ndarray]:
         """For slopes and spreads, what turns the covariate's own units into those of the state."""
-        scales = {}
+        scales: dict[Key, np.ndarray] = {}
         for predictor in self.predictors:
             terms = self.terms[predictor.parameter]
             scales |= {

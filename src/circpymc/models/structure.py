@@ -91,4 +91,4 @@ class Structure(NamedTuple):
     @property
     def keys(self) -> list[Key]:
         """The vectors of the *state*: all that is sampled, from which all else follows."""
-        return [each.key for each in (*self.blocks, *self.effects)]
+        return [block.key for block in self.blocks] + [effect.key for effect in self.effects]

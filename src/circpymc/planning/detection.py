@@ -70,13 +70,19 @@ class Power(Finding):
     def verdict(self) -> str:
         """The smallest design that reaches the target."""
         row = self.table.loc[self.table["power"].idxmax()] if self.smallest is None else self.smallest
-        design = f"{row['participants']:.0f} participants a group with {row['trials']:.0f} trials each: {row['power']:.0%} (± {row['power_se']:.0%})"
+        design = (
+            f"{row['participants']:.0f} participants a group with {row['trials']:.0f} trials each: {row['power']:.0%} "
+            f"(± {row['power_se']:.0%})"
+        )
         found = (
             f"No design on the grid reaches {self.target:.0%}. The best is"
             if self.smallest is None
             else f"The smallest design that reaches {self.target:.0%} is"
         )
-        return f"Power for {self.effect}, detected when its {self.prob:.0%} interval excludes 0. {found} {design}. {self.runs}"
+        return (
+            f"Power for {self.effect}, detected when its {self.prob:.0%} interval excludes 0. {found} {design}. "
+            f"{self.runs}"
+        )
 
 
 def power(
@@ -159,7 +165,8 @@ def _estimand(model: Model, effect: str, groups: tuple[Any, Any] | None) -> Esti
     }
     if not slopes and not grouped_parameters(model):
         raise InputError(
-            f"{model.name} has no contrast or slope on this design. Give it two groups and values for each, or a formula."
+            f"{model.name} has no contrast or slope on this design. Give it two groups and values for each, or a "
+            "formula."
         )
     check_choice("effect", effect, [*grouped_parameters(model), *slopes])
     if effect in slopes:

@@ -61,11 +61,13 @@ class Reliability(Finding):
             first, last = self.table[self.table["parameter"] == name].iloc[[0, -1]].itertuples()
             if np.isnan(needed):
                 lines.append(
-                    f"{name} is not usable as an individual marker: even {last.trials} trials give {last.reliability:.2f} (± {last.reliability_se:.2f})."
+                    f"{name} is not usable as an individual marker: even {last.trials} trials give "
+                    f"{last.reliability:.2f} (± {last.reliability_se:.2f})."
                 )
             else:
                 lines.append(
-                    f"{name} reaches the target with {'at most' if needed <= first.trials else 'about'} {needed:.0f} trials."
+                    f"{name} reaches the target with {'at most' if needed <= first.trials else 'about'} {needed:.0f} "
+                    "trials."
                 )
         return "\n".join(lines)
 

@@ -51,10 +51,14 @@ class FalsePositives(Finding):
         """Each level's rate, against the nominal one."""
         overall = self.table[self.table["parameter"] == "all"]
         rates = [
-            f"the {row.level} level in {row.rate:.1%} (± {row.rate_se:.1%}){', which is too often' if row.rate - 2 * row.rate_se > self.nominal else ''}"
+            f"the {row.level} level in {row.rate:.1%} (± "
+            f"{row.rate_se:.1%}){', which is too often' if row.rate - 2 * row.rate_se > self.nominal else ''}"
             for row in overall.itertuples()
         ]
-        return f"With no true difference, {self.nominal:.0%} of contrasts should claim one. They do so at {'; '.join(rates)}. {self.runs}"
+        return (
+            f"With no true difference, {self.nominal:.0%} of contrasts should claim one. They do so at "
+            f"{'; '.join(rates)}. {self.runs}"
+        )
 
 
 def false_positives(
@@ -94,7 +98,7 @@ def false_positives(
     runner = Runner.take(arguments)
     seed = runner.seed(seed)
     levels = list(dict.fromkeys([levels] if isinstance(levels, str) else levels))
-    for level in levels or [None]:
+    for level in levels or [""]:
         check_choice("level with group contrasts", level, _LEVELS)
     planned = experiment(data, model, "hierarchical", assumed_truth(data, parameters), arguments)
     source = planned.model

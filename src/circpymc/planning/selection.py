@@ -58,7 +58,8 @@ class ModelSelection(Finding):
                 else "no model is clearly the most frequent; the likeliest is"
             )
             lines.append(
-                f"In group {group}, {certainty} {best['model']} (frequency {best['frequency']:.2f}, protected exceedance probability {best['protected']:.2f})."
+                f"In group {group}, {certainty} {best['model']} (frequency {best['frequency']:.2f}, protected "
+                f"exceedance probability {best['protected']:.2f})."
             )
         return unconverged(self.unconverged) + "\n".join(lines)
 
@@ -156,7 +157,8 @@ def _candidates(
             model.study.participant.codes, first.participant.codes
         ):
             raise InputError(
-                f"Each participant's evidence must be their own. Fit {name!r} at level='individual', with no formulas, to the same study."
+                f"Each participant's evidence must be their own. Fit {name!r} at level='individual', with no "
+                "formulas, to the same study."
             )
     return candidates
 

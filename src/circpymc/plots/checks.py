@@ -65,7 +65,7 @@ def loo(fit: Fit | ELPDDataLOO) -> Figure:
     figure, (panel,) = style.panels(1, size=(7, 2.8))
     high = np.flatnonzero(before > result.good_k)
     shown = np.union1d(np.arange(0, len(k), max(1, len(k) // _MOST_POINTS)), high)
-    legend = {
+    legend: dict[str, style.Look] = {
         "Pareto k": {"color": style.colour(0), "marker": ".", "linestyle": ""},
         "before repair": {"color": style.BAD, "marker": "x", "linestyle": ""},
         "reliable below": {"color": style.GREY, "linestyle": "--"},

@@ -38,7 +38,7 @@ def descriptives(data: Data | Description) -> Figure:
     counts = [people.loc[people["group"] == group, "trials"] for group in groups]
     axes[0].hist(
         counts,
-        np.linspace(0, people["trials"].max() * 1.05, 22),
+        np.linspace(0, people["trials"].max() * 1.05, 22).tolist(),
         stacked=True,
         color=[style.colour(i) for i in range(len(groups))],
     )

@@ -123,7 +123,10 @@ def levels(result: LevelComparison) -> Figure:
         "group level: every trial independent": looks["group"],
         "hierarchical: people may differ": looks["hierarchical"],
     }
-    title = f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} intervals"
+    title = (
+        f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} "
+        "intervals"
+    )
     return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()))
 
 
@@ -142,7 +145,7 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
     table = shrinkage(fit, unpooled, prob=prob)
     parts, people, groups = (table.groupby("parameter", sort=False), len(fit.study.participants), fit.study.groups)
     figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)))
-    alone = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
+    alone: style.Look = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
         for code, own in rows.groupby("code"):
@@ -164,7 +167,7 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
         if style.spans_decades(rows[["lower", "upper"]]):
             style.log_axis(panel)
         style.label(panel, x=style.readable(parameter))
-    shrunk = (
+    shrunk: dict[str, style.Look] = (
         {"fitted alone": alone, "typical participant": {"color": style.GREY, "linestyle": "--"}}
         if "typical" in table
         else {}

@@ -11,7 +11,7 @@ from circpymc.planning.null_studies import FalsePositives
 from circpymc.planning.selection import ModelSelection
 from circpymc.plots import style
 
-_TARGET = {"color": style.GREY, "linestyle": "--", "linewidth": 1}
+_TARGET: style.Look = {"color": style.GREY, "linestyle": "--", "linewidth": 1}
 
 
 def model_recovery(result: ModelRecovery) -> Figure:
@@ -74,7 +74,7 @@ def false_positives(result: FalsePositives) -> Figure:
     """
     parts = style.expect(result, FalsePositives, "false_positives").table.groupby("level", sort=False)
     figure, (panel,) = style.panels(1, size=(6.5, 2.9))
-    legend = {}
+    legend: dict[str, style.Look] = {}
     for i, (level, rows) in enumerate(parts):
         legend[str(level)] = style.look(i) | {"linestyle": ""}
         panel.errorbar(

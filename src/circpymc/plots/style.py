@@ -25,6 +25,8 @@ GREY, LIGHT, BAD = "#666666", "#D0D0D0", "#D55E00"
 MOST_PANELS = 80
 _GREEK = {"alpha": "α", "beta": "β", "kappa": "κ", "rho": "ρ", "sigma": "σ"}
 
+type Look = dict[str, Any]
+
 
 class Plot(Figure):
     """A figure that a notebook shows although pyplot never hears of it."""

@@ -25,7 +25,8 @@ def methods(contents: Contents) -> str:
     ]
     if best.sample.state:
         sentences += [
-            f"Its priors were the '{best.specification.prior_set}' set{', with changes' if best.specification.priors else ''}: {'; '.join(describe_priors(best.model))}.",
+            f"Its priors were the '{best.specification.prior_set}' "
+            f"set{', with changes' if best.specification.priors else ''}: {'; '.join(describe_priors(best.model))}.",
             f"It was sampled by NUTS, in {best.run}.",
         ]
     return " ".join([*sentences, _convergence(fits), *_checks(contents)])
@@ -72,7 +73,8 @@ def _checks(contents: Contents) -> list[str]:
     sentences = [
         "Predictive accuracy was estimated by Pareto-smoothed importance sampling, leaving out one trial at a time"
         + (
-            f"; in the reported model, {high - left} of {counted(high, 'trial')} with a high Pareto k were recomputed by integration or refitting."
+            f"; in the reported model, {high - left} of {counted(high, 'trial')} with a high Pareto k were recomputed "
+            "by integration or refitting."
             if high
             else "."
         ),
@@ -80,11 +82,13 @@ def _checks(contents: Contents) -> list[str]:
     ]
     if contents.best.sample.state:
         sentences.append(
-            "Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed intervals."
+            "Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed "
+            "intervals."
         )
     if contents.levels:
         sentences.append(
-            "Group contrasts were computed at the group and hierarchical levels under the same priors; a hierarchical group value is that of its typical participant."
+            "Group contrasts were computed at the group and hierarchical levels under the same priors; a "
+            "hierarchical group value is that of its typical participant."
         )
     return sentences + [
         f"Simulation-based calibration of {each.name} used {len(each.runs.table)} replicates."

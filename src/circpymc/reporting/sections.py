@@ -79,11 +79,11 @@ class Contents:
         found = [f"The study has {self.best.study.description}."]
         if len(self.fits) > 1:
             found.append(self.comparison.verdict)
-        if grouped_parameters(self.best.model):
-            found += [
-                _contrast_sentence(self.comparison.best, row)
-                for _, row in contrast_table(self.best, None, _PROB).iterrows()
-            ]
+        # Claims about groups rest on the fit that lets people differ, whichever predicts best.
+        claimed = self.levels[0].fits["hierarchical"] if self.levels else self.best
+        if grouped_parameters(claimed.model):
+            contrasts = contrast_table(claimed, None, _PROB)
+            found += [_contrast_sentence(self._name_of(claimed), row) for _, row in contrasts.iterrows()]
         found += [each.verdict for each in self.levels[:1]]
         if covariates(self.best.model):
             found.append(effects(self.best).verdict)
@@ -105,6 +105,9 @@ class Contents:
             ),
         }
         return {heading: items for heading, make in makers.items() if (items := list(make()))}
+
+    def _name_of(self, fit: Fit) -> str:
+        return next(name for name, each in self.fits.items() if each is fit)
 
     def _data(self) -> Iterator[Item]:
         found = describe(self.best.study)
@@ -168,7 +171,7 @@ class Contents:
 
     def _contrasts(self) -> Iterator[Item]:
         for each in self.levels:
-            name = next(name for name, fit in self.fits.items() if fit is each.fits["hierarchical"])
+            name = self._name_of(each.fits["hierarchical"])
             yield Item(f"Levels beside {name}", each.verdict, each.brief(), plots.levels(each))
         for name, fit in self.ranked.items():
             if grouped_parameters(fit.model):
@@ -213,5 +216,8 @@ def _contrast_sentence(name: str, row: pd.Series) -> str:
     )
     numbers = f"difference {row['median']:.3g}, {_PROB:.0%} interval {row['lower']:.3g} to {row['upper']:.3g}"
     if row["lower"] > 0 or row["upper"] < 0:
-        return f"Under {name}, {row['parameter']} is {'higher' if row['median'] > 0 else 'lower'} in {group} than in {reference} ({numbers})."
+        return (
+            f"Under {name}, {row['parameter']} is {'higher' if row['median'] > 0 else 'lower'} in {group} than in "
+            f"{reference} ({numbers})."
+        )
     return f"Under {name}, {row['parameter']} does not clearly differ between {group} and {reference} ({numbers})."

@@ -159,7 +159,7 @@ class _Scaler:
             found[part] = (
                 0.0
                 if weights is None
-                else float(array_stats.power_scale_sense(draws.reshape(self._shape), *weights, *_POWERS))
+                else float(array_stats.power_scale_sense(draws.reshape(self._shape), weights[0], weights[1], *_POWERS))
             )
         return found
 

@@ -28,6 +28,8 @@ _CALIBRATION_BINS = 10
 _TRIALS_AT_ONCE = 2**20
 _MOST_REPLICATED_POINTS = 20_000_000
 
+type _Tables = tuple[pd.DataFrame, pd.DataFrame, dict[str | None, pd.DataFrame], pd.DataFrame]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveCheck(Finding):
@@ -146,7 +148,7 @@ def prior_ppc(
     )
 
 
-def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.Generator) -> tuple[Any, ...]:
+def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.Generator) -> _Tables:
     check_share("prob", prob)
     study, response, cells = model.study, model.response, model.cells()
     points = {by: curve_points(study, by) for by in (None, "group", "participant")}

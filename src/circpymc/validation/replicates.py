@@ -137,7 +137,10 @@ class Runs:
         return int((self.table["status"] == status).sum())
 
     def __str__(self) -> str:
-        return f"{counted(len(self.table), 'replicate')}: {self.count('unconverged')} unconverged (kept), {self.count('failed')} failed."
+        return (
+            f"{counted(len(self.table), 'replicate')}: {self.count('unconverged')} unconverged (kept), "
+            f"{self.count('failed')} failed."
+        )
 
     __repr__ = __str__
 

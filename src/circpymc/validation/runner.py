@@ -167,7 +167,15 @@ def _on_this_machine(
     workers: int, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]
 ) -> Iterator[tuple[int, Result]]:
     # Results come back one by one, so that each is checkpointed as soon as it exists.
-    parallel = joblib.Parallel(max(workers, 1), "loky", return_as="generator_unordered", batch_size=1, max_nbytes=None, initializer=_serve, initargs=(os.getpid(),))
+    parallel = joblib.Parallel(
+        max(workers, 1),
+        "loky",
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        initializer=_serve,
+        initargs=(os.getpid(),),
+    )
     yield from parallel(joblib.delayed(_attempt)(job, i, task) for i, task in pending.items())
 
 
