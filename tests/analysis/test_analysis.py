@@ -171,3 +171,10 @@ def test_participants_are_shrunk_towards_their_group(fitted):
     np.testing.assert_allclose(table["unpooled"], alone, rtol=0.15)
     with pytest.raises(cp.InputError, match="no values for participants"):
         analysis.participant_estimates(fitted("ci_loops", "group"))
+
+
+def test_the_hierarchical_side_of_a_level_comparison_lets_people_differ(trials):
+    people, formula = with_covariates(trials), {"p": "0 + group + symptoms"}
+    assert "p_sd" in cp.compare_levels(people, "pba", formulas=formula, **QUIET).fits["hierarchical"].idata.posterior
+    flat = cp.fit(people, "pba", "hierarchical", formulas=formula, **QUIET)
+    assert "may not differ in p at either level" in cp.compare_levels(flat, progressbar=False).verdict

@@ -46,6 +46,7 @@ VARIANTS = {
     "a BOM and Windows line ends": lambda f: "\ufeff" + csv(f, lineterminator="\r\n"),
     "R": in_r,
     "headers": lambda f: csv(f.rename(columns=lambda name: f" {name.upper()} ")),
+    "header words": lambda f: csv(f.rename(columns={"RedChoice": "Red Choice", "SubjectPair": "subject.pair"})),
     "empty rows": lambda f: "\n" + csv(f).replace("\n", "\n,,,,,\n\n", 3),
     "a title": lambda f: "Marble study, wave 2\nExported 2026\n\n" + csv(f),
     "a padded title": lambda f: "sep=;\nMarbles;;;;;\n" + csv(f, sep=";"),
@@ -99,7 +100,7 @@ def test_one_file_for_each_participant_with_instruction_rows(clean, tmp_path):
     study = cp.Study(tmp_path)
     order = np.argsort(np.asarray(study.participant), kind="stable")
     assert contents(cp.Study(study.frame.iloc[order])) == contents(cp.Study(clean))
-    assert "20 rows holding no trial" in study.notes[0]
+    assert "20 rows holding no trial" in repr(study)
 
 
 def test_ids_keep_their_spelling(clean, tmp_path):
@@ -190,3 +191,22 @@ def test_any_bytes_give_a_study_or_our_own_error(tmp_path, content, with_header,
     path.write_bytes(b"choice,k_self,n_self,k_social,n_social\n1,2,8,3,8\n" * with_header + content)
     with contextlib.suppress(cp.InputError):
         assert np.isfinite(cp.Study(path).evidence["self"].log_odds).all()
+
+
+@pytest.mark.parametrize("last", [4, 30])
+def test_two_stray_quotes_do_not_swallow_rows(clean, tmp_path, last):
+    notes = ['"sleepy' if i == 3 else '"coughed' if i == last else "" for i in clean.index]
+    (tmp_path / "a.csv").write_text(csv(clean.assign(Notes=notes), quoting=3))
+    with pytest.raises(cp.DataError, match="stray quote in row 5"):
+        cp.Study(tmp_path / "a.csv")
+
+
+def test_nothing_in_a_folder_is_passed_over_silently(clean, tmp_path):
+    trials = clean.drop(columns=["SubjectPair", "Trial"])
+    for name, rows in (("a.csv", trials), ("b.csv", trials), ("c.txt", trials), ("d.csv", trials[:0])):
+        rows.to_csv(tmp_path / name, index=False)
+    notes = " ".join(cp.Study(tmp_path).notes)
+    assert all(each in notes for each in ("named after the file", "'c.txt'", "d.csv has a header and no trials"))
+    trials.rename(columns={"RedChoice": "key"}).to_csv(tmp_path / "d.csv", index=False)
+    with pytest.raises(cp.DataError, match=r"'RedChoice' is missing from d\.csv"):
+        cp.Study(tmp_path)

@@ -202,3 +202,12 @@ def test_any_cells_give_a_study_or_our_own_error(changes):
         study = cp.Study(frame)
         assert np.isfinite(study.evidence["social"].log_odds).all()
         assert set(study.observed["choice"]) <= {0, 1}
+
+
+def test_a_shorter_design_keeps_both_conditions_in_both_groups(trials):
+    shorter = cp.design_from(trials.assign(late=trials.trial > 35), trials=35).frame
+    assert shorter.groupby("group")["late"].mean().between(0.4, 0.6).all()
+
+
+def test_simulated_choices_replace_the_real_ones_under_every_name(trials):
+    assert "RedChoice" not in cp.simulate(trials.assign(RedChoice=trials.choice), seed=1)

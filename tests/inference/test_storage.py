@@ -64,6 +64,8 @@ def test_only_the_columns_that_the_model_used_are_kept(trials, tmp_path):
     assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms"} - {"trial"}
     assert b"SECRET" not in path.read_bytes()
     assert b"diagnosis" not in path.read_bytes()
+    numbered = trials.set_axis(pd.Index(trials.index + 9_000_000, name="hospital_number"))
+    assert np.int64(9_000_007).tobytes() not in cp.fit(numbered, "sba").save(path).read_bytes()
 
 
 def rewrite(path, change):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import circpymc as cp
+from circpymc.inference.truths import draw_truths
 from circpymc.models import LEVELS
 from tests import oracle
 from tests.support import QUIET, VALUES, draws_of, model_of, small_study, with_covariates
@@ -204,3 +205,78 @@ def test_formulas_cannot_run_code(people, tmp_path, call):
 def test_any_formula_gives_a_model_or_our_own_error(people, tokens):
     with contextlib.suppress(cp.InputError):
         assert model_of(people[::5], "pba", formulas={"p": " ".join(tokens)}).quantities
+
+
+@pytest.mark.parametrize(
+    "formula", ["group * symptoms", "0 + group + condition * symptoms", "symptoms * trial * group"]
+)
+def test_a_covariates_origin_does_not_matter_in_interactions(people, formula):
+    models = [
+        model_of(people.assign(symptoms=people.symptoms + shift), "pba", formulas={"p": formula}) for shift in (0, 500)
+    ]
+    first, second = (each.regression.terms["p"].matrix(each.regression.units.frame) for each in models)
+    np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+def test_centring_never_changes_what_a_formula_can_express(people):
+    model = model_of(people, "pba", formulas={"p": "1 + symptoms:trial"})
+    frame = model.regression.units.frame
+    column = model.regression.terms["p"].matrix(frame)[:, 0]
+    assert np.corrcoef(column, frame["symptoms"] * frame["trial"])[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "poly(symptoms, 2)",
+        "bs(symptoms, df=4)",
+        "I(symptoms**2)",
+        "log(trial + 1)",
+        "T(condition, ref='stress')",
+        "S(condition)",
+        "C(k_self)",
+        "scale(symptoms)",
+    ],
+)
+def test_each_allowed_call_fits_predicts_and_reports(people, term):
+    fit = cp.fit(people, "pba", "pooled", formulas={"p": f"0 + group + {term}"}, **QUIET)
+    np.testing.assert_allclose(fit.predict(people.tail(1)), fit.predict().tail(1))
+    assert np.isfinite(cp.analysis.effects(fit).table["median"]).all()
+
+
+def test_the_studys_own_column_names_mean_group_and_participant(people):
+    study = cp.Study(people.rename(columns={"group": "dx", "participant": "id"}), group="dx", participant="id")
+    assert (
+        model_of(study, "pba", formulas={"p": "0 + dx + (1 | id)"}).structure
+        == model_of(people, "pba", "hierarchical").structure
+    )
+    with pytest.raises(cp.InputError, match="both as a number and as a label"):
+        model_of(people, formulas={"w_self": "1 + trial", "w_social": "1 + (1 | trial)"})
+
+
+def test_a_conditions_effect_is_named_beside_a_null_slope(people):
+    truth = {"p": {"calm": 0.1, "stress": 0.9}, "p:symptoms": 0}
+    formula = {"p": "0 + condition + symptoms"}
+    fit = cp.fit(
+        cp.simulate(people, "pba", "pooled", formulas=formula, parameters=truth, seed=1),
+        "pba",
+        "pooled",
+        formulas=formula,
+        **QUIET,
+    )
+    assert "p rises with condition: stress - calm" in cp.analysis.effects(fit).verdict
+    assert "too narrow if people differ" in repr(fit)
+
+
+def test_a_pilots_truth_carries_over_to_other_covariate_values(people):
+    formula = {"p": "group * scale(symptoms)"}
+    pilot, other = (
+        cp.fit(people, "pba", "pooled", formulas=formula, **QUIET),
+        people.assign(symptoms=2 * people.symptoms - 30),
+    )
+    model = model_of(other, "pba", formulas=formula)
+    cells = model.cells()
+    found = model.compute("expected", cells.arrays, draw_truths(model, pilot, np.random.default_rng(0), 1))["choice"][
+        cells.trials.code, 0
+    ]
+    assert np.abs(pilot.predict(other, draws=True)["p_red"].values - found).max(axis=-1).min() < 1e-9

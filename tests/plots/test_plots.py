@@ -31,6 +31,7 @@ def fit():
 
 PLOTS = {
     "descriptives": lambda fit: [fit.study],
+    "design": lambda fit: [fit.study],
     "jardri": lambda fit: [],
     "psychometric": lambda fit: [fit, "participant"],
     "posteriors": lambda fit: [fit],

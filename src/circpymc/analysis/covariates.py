@@ -24,8 +24,8 @@ class Effects(Finding):
     Attributes
     ----------
     table : DataFrame
-        On the link scale, each slope for one unit of its column. On the natural scale, the change
-        in each group's typical value for one SD above a covariate's mean, or between conditions.
+        On the link scale, each ``slope`` for one unit of its column. On the natural scale, the change
+        in each group's typical value for a ``step`` of one SD above a covariate's mean, or for a ``condition``.
     curves : DataFrame
         Each group's typical value across each covariate or condition, on the natural scale.
     """
@@ -39,8 +39,7 @@ class Effects(Finding):
     def verdict(self) -> str:
         """Which effects have an interval that excludes zero."""
         table = self.table
-        with_slopes = table.loc[table["scale"] == "link", "parameter"]
-        judged = table[(table["scale"] == "link") | ~table["parameter"].isin(with_slopes)]
+        judged = table[table["kind"] != "step"]
         clear = judged[(judged["lower"] > 0) | (judged["upper"] < 0)]
         lines = [
             f"{row.parameter} {'rises' if row.median > 0 else 'falls'} with {row.effect}"
@@ -70,11 +69,19 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     model = as_fit(fit).model
     if not covariates(model):
         raise InputError(
-            f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for "
+            f"{fit.name} has no covariate. Add one with "
+            f"formulas={{'alpha_self': '0 + group + symptoms + (1 | participant)'}}; for "
             "groups, use contrasts."
         )
     rows = [
-        {"parameter": each.parameter, "effect": label, "group": "", "scale": "link", **_summary(draws, prob)}
+        {
+            "parameter": each.parameter,
+            "effect": label,
+            "group": "",
+            "kind": "slope",
+            "scale": "link",
+            **_summary(draws, prob),
+        }
         for each in model.quantities
         if each.kind == "slope"
         for label, draws in zip(model.coords[str(each.dim)], fit.sample.values[each.name], strict=True)
@@ -97,6 +104,7 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
                     "parameter": name,
                     "effect": label,
                     "group": group,
+                    "kind": "condition" if is_categorical(model.regression.units.frame[variable]) else "step",
                     "scale": "natural",
                     **_summary(draws - typical[start][name, group], prob),
                 }

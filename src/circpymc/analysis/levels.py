@@ -60,6 +60,16 @@ class LevelComparison(Finding):
             )
         if len(lines) == 1:
             lines.append("No conclusion changes.")
+        regression = self.fits["hierarchical"].model.regression
+        if shared := [
+            name
+            for name in table["parameter"].unique()
+            if name in regression.terms and not regression.varies_by_participant(name)
+        ]:
+            lines.append(
+                f"But people may not differ in {', '.join(shared)} at either level: add (1 | participant) to the "
+                "formula."
+            )
         doubtful = unconverged([each.name for each in self.fits.values() if not each.converged])
         return doubtful + "\n".join([*lines, f"By LOO, the {self.loo.best} level predicts best."])
 
@@ -100,8 +110,8 @@ def compare_levels(
     reference, prob
         As in `contrasts`. A difference is concluded where the interval excludes 0.
     **arguments
-        Those of `fit`. Formulas lose their varying terms at the group level, and are not used
-        at the pooled level.
+        Those of `fit`. A formula with no varying term gains ``(1 | participant)`` at the
+        hierarchical level. Formulas lose such terms at the group level, and are unused when pooled.
 
     Returns
     -------
@@ -118,6 +128,8 @@ def compare_levels(
         sampling.setdefault("seed", richest.run.seed)
     else:
         study, request = as_study(data), {"model": model or "ci_loops", **arguments}
+    if "hierarchical" not in fits and isinstance(request.get("formulas"), Mapping):
+        request["formulas"] = {name: _with_participants(text) for name, text in request["formulas"].items()}
     widest = prepare(study, **request | {"level": "hierarchical"})[0]
     if not grouped_parameters(widest):
         raise InputError(
@@ -164,10 +176,24 @@ def at_level(arguments: Mapping[str, Any], level: str) -> dict[str, Any]:
     }
 
 
+def _with_participants(formula: Any) -> Any:
+    return f"{formula} + (1 | participant)" if isinstance(formula, str) and "|" not in formula else formula
+
+
+def is_true_to_level(fit: Fit) -> bool:
+    """Whether a fit's formulas add nothing that its level is defined by lacking."""
+    level, formulas = fit.specification.level, fit.specification.options.formulas
+    return level == "hierarchical" or not (fit.model.structure.effects or (level == "pooled" and formulas))
+
+
 def _by_level(named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]) -> dict[str, Fit]:
     fits = {each.specification.level: each for each in named.values()}
     if len(fits) < len(named) or fits.keys() - set(COMPARED_LEVELS):
         raise InputError(f"Give at most one fit for each of the levels {listed(COMPARED_LEVELS)}.")
+    if mixed := [each.name for each in fits.values() if not is_true_to_level(each)]:
+        raise InputError(
+            f"The formulas of {listed(mixed)} take it beyond its level. Give the data and formulas instead."
+        )
     first = next(iter(fits.values()))
     if arguments or model not in (None, first.specification.agent, first.specification.agent.name):
         raise InputError(

@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs, so that help is instant."""
 
+import io
 import os
 import sys
 import warnings
@@ -24,6 +25,8 @@ for command in (*analysing.COMMANDS, *planning.COMMANDS):
 def main() -> None:
     """Run a command, turning any failure into one message and a non-zero exit."""
     warnings.simplefilter("ignore", ConvergenceWarning)  # Each command prints it with its result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a label's letters.
     try:
         app(prog_name="circpymc")
     except (InputError, OSError) as error:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import circpymc as cp
 from circpymc.cli import options
 from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
-from circpymc.errors import InputError, check_count
+from circpymc.errors import InputError, check_count, listed
 from circpymc.files import write_atomically
 
 SavedFits = Annotated[list[Path], Argument(metavar="FIT...", help="Saved fits (.nc).")]
@@ -156,7 +156,7 @@ def write_table(path: Path, table: Any) -> None:
     from circpymc.reporting.tables import to_csv
 
     write_atomically(path, to_csv(table))
-    print(f"Wrote {len(table):,} trials to {path}")
+    print(f"Wrote {len(table):,} trials to {path}, with the columns {listed(table.columns)}.")
 
 
 COMMANDS = (analyze, check, fit, compare, sbc, simulate, report, example)

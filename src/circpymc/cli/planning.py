@@ -1,5 +1,7 @@
 """The commands that plan a study."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -15,16 +17,25 @@ TrialGrid = Annotated[list[int] | None, Option(help="Trials for each participant
 Candidates = Annotated[
     list[str] | None, Option("--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents.")
 ]
-FromPrior = Annotated[
-    bool, Option("--from-prior", help="Draw true values from the prior, rather than from a fit or --set.")
-]
 Target = Annotated[float, Option(help="The value to reach.")]
 
 
-def _truth(values: list[str] | None, from_prior: bool) -> Any:
-    if values and from_prior:
-        raise InputError("Give --set or --from-prior, not both.")
-    return "prior" if from_prior else options.stated_values(values)
+@dataclass
+class Assumed(Modelling):
+    """The model that a plan assumes, and its true values."""
+
+    model: options.Model = None
+    values: options.Values = None
+    from_prior: Annotated[bool, Option("--from-prior", help="Draw true values from the prior, not a fit or --set.")] = (
+        False
+    )
+
+    def arguments(self) -> dict[str, Any]:
+        """The options that were given, as the planning functions take them."""
+        if self.values and self.from_prior:
+            raise InputError("Give --set or --from-prior, not both.")
+        given = {name: value for name, value in super().arguments().items() if name not in ("values", "from_prior")}
+        return given | {"parameters": "prior" if self.from_prior else options.stated_values(self.values)}
 
 
 def design(
@@ -51,6 +62,24 @@ def design(
     )
 
 
+def design_from(
+    file: options.Design,
+    out: CsvFile,
+    columns: Columns,
+    participants: Annotated[int | None, Option(help="Participants in each group.")] = None,
+    trials: Annotated[int | None, Option(help="Trials for each participant.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a study's design, without its responses, at another size."""
+    options.check_output(out, overwrite)
+    write_table(out, cp.design_from(_study(columns, file), participants=participants, trials=trials).frame)
+
+
+def _study(columns: Columns, file: Path) -> Any:
+    found = columns.read_design(file)
+    return getattr(found, "study", found)
+
+
 def model_recovery(
     file: options.Design,
     columns: Columns,
@@ -62,10 +91,9 @@ def model_recovery(
     replicates: Replicates = 50,
 ) -> None:
     """Find how often LOO picks the agent that made the data, each drawing from its prior."""
-    found = columns.read_design(file)
     given: dict[str, Any] = {"models": models} if models else {}
     result = cp.planning.model_recovery(
-        getattr(found, "study", found),
+        _study(columns, file),
         **given,
         level=level,
         replicates=replicates,
@@ -79,13 +107,10 @@ def power(
     file: options.Design,
     effect: Annotated[str, Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms.")],
     columns: Columns,
-    modelling: Modelling,
+    assumed: Assumed,
     replicating: Replicating,
     output: Output,
-    model: options.Model = None,
     level: options.Level = None,
-    values: options.Values = None,
-    from_prior: FromPrior = False,
     participants: Annotated[
         list[int] | None, Option(help="Participants in each group. Repeat it to make a grid.")
     ] = None,
@@ -100,15 +125,13 @@ def power(
     result = cp.planning.power(
         columns.read_design(file),
         effect,
-        model=model,
         level=level,
-        parameters=_truth(values, from_prior),
         participants=participants,
         trials=trials,
         groups=groups,
         replicates=replicates,
         target=target,
-        **modelling.arguments(),
+        **assumed.arguments(),
         **replicating.arguments(),
     )
     output.show(result, "power")
@@ -117,22 +140,14 @@ def power(
 def false_positives(
     file: options.Design,
     columns: Columns,
-    modelling: Modelling,
+    assumed: Assumed,
     replicating: Replicating,
     output: Output,
-    model: options.Model = None,
-    values: options.Values = None,
-    from_prior: FromPrior = False,
     replicates: Replicates = 100,
 ) -> None:
     """Find how often each level claims a group difference that is not there."""
     result = cp.planning.false_positives(
-        columns.read_design(file),
-        model,
-        parameters=_truth(values, from_prior),
-        replicates=replicates,
-        **modelling.arguments(),
-        **replicating.arguments(),
+        columns.read_design(file), replicates=replicates, **assumed.arguments(), **replicating.arguments()
     )
     output.show(result, "false_positives")
 
@@ -140,13 +155,10 @@ def false_positives(
 def reliability(
     file: options.Design,
     columns: Columns,
-    modelling: Modelling,
+    assumed: Assumed,
     replicating: Replicating,
     output: Output,
-    model: options.Model = None,
     level: options.Level = None,
-    values: options.Values = None,
-    from_prior: FromPrior = False,
     trials: TrialGrid = None,
     replicates: Replicates = 20,
     target: Target = 0.8,
@@ -154,13 +166,11 @@ def reliability(
     """Find how many trials make participants' estimates reliable."""
     result = cp.planning.reliability(
         columns.read_design(file),
-        model,
-        level,
-        parameters=_truth(values, from_prior),
+        level=level,
         trials=trials,
         replicates=replicates,
         target=target,
-        **modelling.arguments(),
+        **assumed.arguments(),
         **replicating.arguments(),
     )
     output.show(result, "reliability")
@@ -169,23 +179,13 @@ def reliability(
 def information(
     file: options.Design,
     columns: Columns,
-    modelling: Modelling,
+    assumed: Assumed,
     output: Output,
-    model: options.Model = None,
     level: options.Level = None,
-    values: options.Values = None,
-    from_prior: FromPrior = False,
     seed: options.Seed = None,
 ) -> None:
     """Find which evidence is informative about each parameter."""
-    result = cp.planning.information(
-        columns.read_design(file),
-        model,
-        level,
-        parameters=_truth(values, from_prior),
-        seed=seed,
-        **modelling.arguments(),
-    )
+    result = cp.planning.information(columns.read_design(file), level=level, seed=seed, **assumed.arguments())
     output.show(result, "information")
 
 
@@ -205,4 +205,4 @@ def model_selection(
     )
 
 
-COMMANDS = (design, model_recovery, power, false_positives, reliability, information, model_selection)
+COMMANDS = (design, design_from, model_recovery, power, false_positives, reliability, information, model_selection)

@@ -22,6 +22,11 @@ def evidence_levels(log_odds: np.ndarray, bins: int = _BINS) -> np.ndarray:
     return (binned.total(log_odds) / binned.total())[binned.code]
 
 
+def evidence_columns(table: pd.DataFrame) -> list[str]:
+    """The columns of a table of points that hold evidence."""
+    return [name for name in table.columns if name.endswith("_log_odds")]
+
+
 class Points(NamedTuple):
     """A table with one row for each point of some curves, and each trial's point."""
 

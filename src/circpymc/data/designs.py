@@ -13,6 +13,7 @@ from circpymc.data.table import find_column
 from circpymc.errors import InputError, check_choice, check_count
 
 MARBLE_LEVELS = {"self": range(1, 8), "social": range(0, 9, 2)}
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _TOO_LARGE = "Plan fewer participants or trials."
 
 
@@ -47,8 +48,12 @@ def design(
     check_choice("scale", scale, ["counts", "probability", "log_odds"])
     check_count("repetitions", repetitions)
     levels = MARBLE_LEVELS if levels is None else levels
-    if not levels or not all(len(values) for values in levels.values()):
-        raise InputError("Give at least one source, and at least one level for each.")
+    if (
+        not isinstance(levels, Mapping)
+        or not levels
+        or not all(np.ndim(each) == 1 and len(each) for each in levels.values())
+    ):
+        raise InputError("levels must give each source a list of values, as in {'self': [2, 4, 6], 'social': [0, 8]}.")
     size = int(np.prod([float(len(values)) for values in levels.values()]))
     limits.check_limit("rows", size * repetitions, limits.ROWS, _TOO_LARGE)
     prefix = {"counts": "k", "probability": "p", "log_odds": "l"}[scale]
@@ -98,7 +103,8 @@ def design_from(data: Data, *, participants: int | None = None, trials: int | No
     frame = study.frame.drop(columns=[name for name in responses if name is not None])
     if participants is None and trials is None:
         return Study.from_columns(frame, columns, has_responses=False)
-    order = np.lexsort([study.cells.code, study.participant.codes])
+    # Shuffled within each cell, so that a shorter session does not favour one condition.
+    order = np.lexsort([np.random.default_rng(0).random(len(study)), study.cells.code, study.participant.codes])
     own_rows = np.split(order, np.cumsum(np.bincount(study.participant.codes))[:-1])
     donors, rounds = _donors(study, np.array([len(rows) for rows in own_rows]), participants)
     if trials is not None:
@@ -109,7 +115,7 @@ def design_from(data: Data, *, participants: int | None = None, trials: int | No
     for i, donor in enumerate(donors):
         rows, count = own_rows[donor], trials or len(own_rows[donor])
         # A different start for each person, so that a short session still covers every cell.
-        start = (i + 0.5) / len(donors)
+        start = (0.5 + i * _GOLDEN_RATIO) % 1
         chosen.append(rows[((np.arange(count) + start) * len(rows) / count).astype(int)])
     lengths = [len(rows) for rows in chosen]
     frame = frame.iloc[np.concatenate(chosen)].reset_index(drop=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from circpymc import limits
 from circpymc.data.table import Table
-from circpymc.errors import check_count, check_share
+from circpymc.errors import InputError, check_count, check_share
 
 _LARGEST_EVIDENCE = 1e6
 
@@ -103,6 +103,8 @@ def _confidence(table: Table, column: str, scale: tuple[float, float], used: np.
 
 
 def _check_votes(reliability: float, scale: tuple[float, float]) -> None:
+    if np.shape(scale) != (2,):
+        raise InputError(f"scale must be the pair (low, high), not {scale!r}.")
     check_share("reliability", reliability)
     check_share("reliability, less one half,", reliability - 0.5, 0.5)
     check_share("The width of the confidence scale", abs(scale[1] - scale[0]), np.inf)

@@ -18,6 +18,7 @@ import pandas as pd
 from circpymc import limits
 from circpymc.data import text
 from circpymc.data.layouts import PARTICIPANT_NAMES
+from circpymc.data.table import READING, find_column
 from circpymc.errors import DataError, check_choice, listed
 from circpymc.files import PathLike
 
@@ -60,10 +61,33 @@ def read_rows(path: Files, encoding: str, sheet: str | None) -> pd.DataFrame:
     size = sum(file.stat().st_size for file in files)
     limits.check_limit("bytes", size, limits.FILE_BYTES, _TOO_MANY_ROWS)
     tables = [_read_file(file, encoding, sheet) for file in files]
-    table = (tables[0] if len(tables) == 1 else _join(files, tables)).rename_axis(FILE_ROW)
-    if all(file.suffix.lower() == ".parquet" for file in files):
-        return table
-    return pd.DataFrame({name: _typed(column) for name, column in table.items()}, index=table.index)
+    table, notes = (tables[0], []) if len(tables) == 1 else _join(files, tables)
+    if not all(file.suffix.lower() == ".parquet" for file in files):
+        table = pd.DataFrame({name: _typed(column) for name, column in table.items()}, index=table.index)
+    table = table.rename_axis(FILE_ROW)
+    notes += _passed_over(path, files)
+    lacking = {
+        text.header_key(column): file.name
+        for file, own in zip(files, tables, strict=True)
+        if len(tables) > 1
+        for column in set(map(text.header_key, table.columns)) - set(map(text.header_key, own.columns))
+    }
+    if notes or lacking:
+        table.attrs[READING] = {"notes": notes, "lacking": lacking}
+    return table
+
+
+def _passed_over(path: Files, files: list[Path]) -> list[str]:
+    if not isinstance(path, str | os.PathLike) or not os.path.isdir(os.path.expanduser(path)):
+        return []
+    others = sorted(
+        each.name for each in set(files[0].parent.iterdir()) - set(files) if not each.name.startswith((".", "~$"))
+    )
+    return (
+        [f"Passed over {listed(others, 5)}: only CSV, TSV, .xlsx and Parquet files in the folder are read."]
+        if others
+        else []
+    )
 
 
 def _find_files(path: Files) -> list[Path]:
@@ -154,7 +178,7 @@ def _read_text(file: Path, encoding: str) -> pd.DataFrame:
         limits.check_limit("columns", width, limits.COLUMNS, "Give one row for each trial.")
         if not width:
             return pd.DataFrame()
-        return pd.read_csv(
+        grid = pd.read_csv(
             io.BytesIO(content.encode()),
             sep=separator,
             header=None,
@@ -171,6 +195,18 @@ def _read_text(file: Path, encoding: str) -> pd.DataFrame:
         raise DataError(
             f"{file} is not a regular table ({cause}). Look there for a stray quote or separator."
         ) from error
+    _check_no_rows_in_cells(grid, separator, file)
+    return grid
+
+
+def _check_no_rows_in_cells(grid: pd.DataFrame, separator: str, file: Path) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    for _, column in grid.items():
+        for cell in (each for each in column.cat.categories if "\n" in str(each)):
+            first, *middle, last = (line.count(separator) for line in cell.split("\n"))
+            if grid.shape[1] - 1 in (middle or [first + last]):
+                row = np.argmax(column == cell) + 1
+                raise DataError(f"A stray quote in row {row} of {file} swallows the rows after it. Remove that quote.")
 
 
 def _names_in(row: Sequence[str]) -> int:
@@ -240,25 +276,29 @@ def _named_columns(body: pd.DataFrame, header: list[str], file: Path) -> pd.Data
         else:
             raise DataError(
                 f"Row {column.index[is_filled][0]} of {file} has more cells than the header has names. "
-                "Name every column; with decimal commas, separate the columns with semicolons."
+                "Name every column (in R, save with row.names = FALSE). "
+                "With decimal commas, separate the columns with semicolons."
             )
     return pd.DataFrame(columns)
 
 
-def _join(files: list[Path], tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _join(files: list[Path], tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]:
     limits.check_limit("rows", sum(map(len, tables)), limits.ROWS, _TOO_MANY_ROWS)
     common = os.path.commonpath([file.absolute().parent for file in files])
     spelling: dict[str, str] = {}
-    parts = []
+    parts, notes = [], []
     for file, table in zip(files, tables, strict=True):
         name = file.absolute().relative_to(common)
-        part = table.rename(columns=lambda column: spelling.setdefault(text.folded(column), column))
+        part = table.rename(columns=lambda column: spelling.setdefault(text.header_key(column), column))
         if not part.columns.is_unique:
-            raise DataError(f"{file} has columns that differ only by case. Rename or delete one.")
-        if not set(map(text.folded, part.columns)) & set(PARTICIPANT_NAMES):
+            raise DataError(f"{file} has columns that differ only by case or spacing. Rename or delete one.")
+        if find_column(part, *PARTICIPANT_NAMES) is None:
             part = part.assign(participant=name.with_suffix("").as_posix())
+            notes.append("Files with no participant column were each taken for one person, named after the file.")
+        if part.empty:
+            notes.append(f"{name} has a header and no trials.")
         parts.append(part.set_axis([f"{row} of {name}" for row in part.index]))
-    return pd.concat(parts)
+    return pd.concat(parts), list(dict.fromkeys(notes))
 
 
 def _typed(column: pd.Series) -> pd.Series:

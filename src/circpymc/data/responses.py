@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from circpymc.data import text
-from circpymc.data.layouts import Columns
+from circpymc.data.layouts import CHOICE_NAMES, Columns
 from circpymc.data.table import Table, find_column
 from circpymc.errors import counted, listed
 
@@ -76,7 +76,9 @@ def write_responses(
     """A frame with new responses in place of the old, and the meaning of its columns."""
     old = {kind: find_column(frame, name) or name for kind, name in columns.responses.items()}
     names = {kind: old.get(kind, kind) for kind in observed}
-    written = frame.drop(columns=[name for kind, name in old.items() if kind not in observed], errors="ignore")
+    # Real choices under a second name must not stay beside simulated ones.
+    stale = [find_column(frame, name) for name in CHOICE_NAMES] + list(old.values())
+    written = frame.drop(columns=[name for name in stale if name in frame and name not in names.values()])
     for kind, values in observed.items():
         written[names[kind]] = _coded(frame, names[kind], columns.red, values) if kind == "choice" else values
     return written, replace(

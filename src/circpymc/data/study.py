@@ -16,7 +16,8 @@ from circpymc.data.evidence import ENCODINGS, Encoding, Evidence
 from circpymc.data.layouts import Columns
 from circpymc.data.reading import FILE_ROW, Files, read_rows
 from circpymc.data.sources import read_sources
-from circpymc.data.table import Table, find_column
+from circpymc.data.table import READING, Table, find_column
+from circpymc.data.text import header_key
 from circpymc.errors import DataError, InputError, check_choice, counted, listed
 
 type Data = pd.DataFrame | Files | Study
@@ -116,7 +117,12 @@ class Study:
         return study
 
     def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
-        table = Table(frame.copy(deep=False))
+        table, reading = Table(frame.copy(deep=False)), frame.attrs.get(READING, {})
+        table.frame.attrs = {}
+        table.notes += reading.get("notes", [])
+        for name in columns.responses.values() if has_responses and frame.index.name == FILE_ROW else ():
+            if file := reading.get("lacking", {}).get(header_key(name)):
+                table.problems.append(f"Column {name!r} is missing from {file}. Rename it there, or remove that file.")
         self.rows: np.ndarray
         self.rows, self.left_out = (
             responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)

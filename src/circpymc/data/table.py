@@ -9,11 +9,14 @@ import pandas as pd
 from circpymc.data import text
 from circpymc.errors import DataError, counted, listed
 
+# The key, in a frame's attrs, of what the file reader has to report.
+READING = "circpymc"
+
 
 def find_column(frame: pd.DataFrame, *names: str) -> str | None:
-    """The frame's spelling of the first of `names` that it has, whatever its case and spaces."""
+    """The frame's spelling of the first of `names` that it has, whatever its case and word breaks."""
     for name in names:
-        matches = [column for column in frame.columns if text.folded(column) == text.folded(name)]
+        matches = [column for column in frame.columns if text.header_key(column) == text.header_key(name)]
         if len(matches) > 1 and matches.count(name) != 1:
             raise DataError(f"The columns {listed(matches)} could each be {name!r}. Rename or drop one.")
         if matches:

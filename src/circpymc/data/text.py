@@ -27,8 +27,13 @@ def tidy(value: object) -> str:
 
 
 def folded(value: object) -> str:
-    """The text by which headers and labels are matched, whatever their case."""
+    """The text by which labels are matched, whatever their case."""
     return tidy(value).casefold()
+
+
+def header_key(name: object) -> str:
+    """The text by which a header is matched: 'Red Choice', 'red_choice' and R's 'Red.Choice' are one."""
+    return re.sub(r"[ _.-]", "", folded(name))
 
 
 def is_blank(text: str) -> bool:

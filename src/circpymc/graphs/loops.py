@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from circpymc.graphs.program import Program, Step
 
 READ_IN_PLACE = ("constant", "real", "index")
+LIBRARY_CALLS = ("power", "erf", "erfc", "sin", "cos", "arctan")
 
 
 @dataclass
@@ -28,8 +29,8 @@ def schedule(program: Program) -> Schedule:
     """Put each step in the first loop that needs it.
 
     A result that crosses axes (a sum, a scatter, the source of a gather) is complete only when its
-    loop has ended, so whatever reads it belongs to a later stage. Scatters get loops of their own,
-    because one would stop the arithmetic around it from being vectorised.
+    loop has ended, so whatever reads it belongs to a later stage. Scatters and library calls get loops
+    of their own, because one would stop the arithmetic around it from being vectorised.
     """
     steps = program.steps
     ready: list[int] = []
@@ -43,6 +44,11 @@ def schedule(program: Program) -> Schedule:
         stage = max((ready[arg] for arg in step.args), default=0)
         if step.op == "gather" and steps[step.args[0]].op not in (*READ_IN_PLACE, "scatter"):
             require(step.args[0])
+            stage += 1
+        elif step.op in LIBRARY_CALLS:
+            for arg in step.args:
+                require(arg)
+            targets[stage, True, step.axis or ""].append(i)
             stage += 1
         elif step.op in ("scatter", "sum"):
             if step.op == "scatter":

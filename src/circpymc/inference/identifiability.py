@@ -68,10 +68,16 @@ def _about_people(model: Model) -> Iterator[str]:
             f"Group {listed(study.groups[sizes == 1], 5)} has one participant, so its value is that person's and says "
             "little about a population."
         )
-    if has_groups and "participant" not in kinds and (sizes > 1).any():
+    regression = model.regression
+    shared = [
+        name
+        for name, terms in regression.terms.items()
+        if terms.variables - ({"group"} if len(sizes) == 1 else set()) and not regression.varies_by_participant(name)
+    ]
+    if shared and (sizes > 1).any():
         yield (
-            "Every trial is taken as independent evidence about its group, so the intervals are too narrow if people "
-            "differ. See compare_levels."
+            f"For {listed(shared)}, every trial is taken as independent evidence, so the intervals are too narrow if "
+            "people differ. See compare_levels, or add (1 | participant) to the formula."
         )
     has_few = np.bincount(study.participant.codes) < _FEW_TRIALS
     if "participant" in kinds and has_few.any():

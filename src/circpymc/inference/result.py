@@ -21,7 +21,7 @@ from circpymc.inference.convergence import Convergence
 from circpymc.inference.identifiability import cautions
 from circpymc.inference.intervals import interval
 from circpymc.inference.sampling import Sample
-from circpymc.inference.settings import Run
+from circpymc.inference.settings import Run, fresh_seed
 from circpymc.models.describing import describe_agent, describe_options, describe_priors
 from circpymc.models.model import Model, count_draws
 from circpymc.models.specification import Specification
@@ -168,7 +168,7 @@ class Fit:
         DataFrame
             One row for each trial: ``p_red`` (the posterior mean), ``p_red_lower``, ``p_red_upper``.
         """
-        rng = np.random.default_rng(self.run.seed if seed is None else seed)
+        rng = np.random.default_rng(self.run.seed if seed is None else fresh_seed(seed))
         target = prediction.target(self.model, self.sample.state, trials, participants, rng)
         if draws:
             return prediction.all_draws(self.model, target, "expected", self.run)

@@ -55,19 +55,26 @@ def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray
     state, old, new = take_draws(fit.sample.state, draws), fit.model.regression, model.regression
     for predictor in model.structure.predictors:
         name = predictor.parameter
-        state[predictor.baseline.key] = state[predictor.baseline.key][
-            old.baseline(name).index(new.baseline(name).examples)
-        ]
-        if old.terms[name].labels != new.terms[name].labels:
+        before, after, frame = old.terms[name], new.terms[name], new.units.frame
+        if before.labels != after.labels:
             raise InputError(
-                f"The design gives {name} the slopes {listed(new.terms[name].labels)}, and the fit has "
-                f"{listed(old.terms[name].labels)}."
+                f"The design gives {name} the slopes {listed(after.labels)}, and the fit has {listed(before.labels)}."
             )
+        baseline = state[predictor.baseline.key][old.baseline(name).index(new.baseline(name).examples)]
+        if predictor.slopes:
+            slopes = np.concatenate([state[block.key] for block in predictor.slopes])
+            offsets, mixing = after.express(before.matrix(frame), frame)
+            baseline = baseline + offsets @ slopes
+            state |= {
+                block.key: mixing[place] @ slopes
+                for block, place in zip(predictor.slopes, after.columns.values(), strict=True)
+            }
+        state[predictor.baseline.key] = baseline
     for effect in model.structure.effects:
+        key = effect.spread.key
         if new.groupings[effect.key.axis].has_spread_by_group:
-            state[effect.spread.key] = state[effect.spread.key][fit.study.groups.get_indexer(model.study.groups)]
-    for key, scale in new.scales.items():
-        state[key] = state[key] * (scale / old.scales[key][: len(scale)])[:, None]
+            state[key] = state[key][fit.study.groups.get_indexer(model.study.groups)]
+        state[key] = state[key] * new.scales[key][0] / old.scales[key][0]
     return {block.key: state[block.key] for block in model.structure.blocks}
 
 

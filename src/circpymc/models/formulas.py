@@ -1,6 +1,7 @@
 """Parsing formulas, and making sure that they can only compute columns."""
 
 import copy
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from formulae import expr, model_description
 from formulae.parser import Parser
 from formulae.scanner import Scanner
 
+from circpymc.data.layouts import Columns
+from circpymc.data.text import header_key
 from circpymc.errors import InputError, listed
 
 CATEGORICAL_CALLS = ("C", "T", "S")
@@ -56,11 +59,27 @@ def parse(parameter: str, text: object) -> Formula:
         description = model_description(right)
         varying: dict[tuple[str, ...], list[Any]] = {}
         for term in description.group_terms:
-            varying.setdefault(tuple(sorted(term.factor.var_names)), []).append(copy.deepcopy(term.expr))
+            varying.setdefault(tuple(variables_of(term.factor)), []).append(copy.deepcopy(term.expr))
     except Exception as error:  # formulae's own errors derive from Exception alone
         raise InputError(f"The formula {text!r} of {parameter} cannot be used: {error}") from error
     factors.update(name for factor in varying for name in factor)
-    return Formula(list(description.common_terms), varying, set(description.var_names), factors)
+    return Formula(list(description.common_terms), varying, set(variables_of(description)), factors)
+
+
+def variables_of(term: Any) -> list[str]:
+    """The columns that a term reads. formulae lists an empty name for each literal in a call."""
+    return sorted(set(term.var_names) - {""})
+
+
+def with_usual_names(text: object, columns: Columns) -> object:
+    """A formula in which the study's own group and participant columns are called just that."""
+    usual = {columns.participant: "participant", columns.group: "group", columns.pair: "pair"}
+    names = {header_key(column): name for column, name in usual.items() if column is not None}
+
+    def renamed(word: re.Match[str]) -> str:
+        return names.get(header_key(word[0].strip("`")), word[0])
+
+    return re.sub(r"""`[^`]*`|'[^']*'|"[^"]*"|[^\W\d][\w.]*""", renamed, text) if isinstance(text, str) else text
 
 
 def _check(node: Any, factors: set[str], *, in_call: bool) -> None:

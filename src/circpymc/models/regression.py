@@ -1,7 +1,7 @@
 """The regression on the link scale that every level and formula comes down to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -18,7 +18,7 @@ from circpymc.data.table import find_column
 from circpymc.errors import DataError, InputError, check_choice, listed
 from circpymc.graphs.inputs import Key
 from circpymc.models import priors
-from circpymc.models.formulas import parse
+from circpymc.models.formulas import Formula, parse, with_usual_names
 from circpymc.models.links import IDENTITY, LOG, Link
 from circpymc.models.priors import Prior
 from circpymc.models.specification import Specification
@@ -87,12 +87,16 @@ class Regression:
     def __init__(self, specification: Specification, study: Study) -> None:
         self._specification = specification
         parameters = specification.parameters(study)
-        formulas = {name: parse(name, text) for name, text in specification.formulas(study).items()}
+        formulas = {
+            name: parse(name, with_usual_names(text, study.columns))
+            for name, text in specification.formulas(study).items()
+        }
         names = {name for formula in formulas.values() for name in formula.variables}
         if any(formula.varying for formula in formulas.values()):
             names.add("participant")
         self.variables = ["group", *sorted(names - {"group"}, key=lambda name: (name != "participant", name))]
         self._label_variables = {name for formula in formulas.values() for name in formula.factors}
+        _check_one_meaning(formulas.values(), self._label_variables, study)
         self._is_grouped = "group" in names or "participant" in names
         self.units = self._distinct_rows(read_variables(study, self.variables, self._label_variables))
         self.priors: dict[str, Prior] = {}
@@ -339,3 +343,19 @@ class Regression:
             raise InputError("The prior of 'correlation' must be Prior('LKJ', eta=...), with eta above 0.")
         self.priors["correlation"] = Prior(lkj)
         return eta
+
+
+def _check_one_meaning(formulas: Iterable[Formula], labels: set[str], study: Study) -> None:
+    """A number that groups effects is read as a label everywhere, which would undo a slope on it."""
+    plain = {
+        part.name
+        for formula in formulas
+        for term in (*formula.common, *(each for terms in formula.varying.values() for each in terms))
+        for part in getattr(term, "components", [])
+    }
+    for name, column in read_variables(study, plain & labels, []).items():
+        if not is_categorical(column):
+            raise InputError(
+                f"{name!r} is used both as a number and as a label. Write C({name}) for its levels, or copy the "
+                "column under a second name for its slope."
+            )

@@ -24,7 +24,8 @@ class Options:
     Attributes
     ----------
     formulas : dict
-        A formula for any parameter, on its link scale: ``{"alpha_self": "0 + group + symptoms"}``.
+        A formula for any parameter, on its link scale:
+        ``{"alpha_self": "0 + group + symptoms + (1 | participant)"}``. It replaces the level's.
     fixed : dict
         Natural values for parameters that are not estimated: ``{"w_self": 1}``.
     tied : dict

@@ -1,6 +1,8 @@
 """The columns that a formula's terms make from a study's variables."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from formulae.terms import Intercept, Model
 from circpymc import limits
 from circpymc.data.cells import distinct
 from circpymc.errors import DataError, InputError, listed
-from circpymc.models.formulas import NAMESPACE
+from circpymc.models.formulas import NAMESPACE, variables_of
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -67,8 +69,8 @@ class Levels:
 class Terms:
     """A baseline with one value for each level of some factors, and slopes on further columns.
 
-    Numeric columns are centred and scaled. Centring is within the baseline's span, so it changes
-    what the baseline means (the value at average covariates) and not what the model can express.
+    Numeric columns are centred and scaled. Centring stays within the lower terms' span, so it changes
+    what those mean (the value at average covariates) and not what the model can express.
 
     Attributes
     ----------
@@ -90,7 +92,7 @@ class Terms:
         unscaled: Collection[str],
     ) -> None:
         """`frame` holds the distinct rows of the variables, and `trials` how often each occurs."""
-        self.variables = {name for term in terms for name in term.var_names}
+        self.variables = {name for term in terms for name in variables_of(term)}
         base = _baseline_term(terms, frame, is_varying)
         self.baseline = None if base is None else Levels(_variables_in_order(base), frame)
         self.columns: dict[str, np.ndarray] = {}
@@ -100,15 +102,18 @@ class Terms:
             return
         self._design = _evaluate(terms, frame, trials)
         self._kept: list[int] = []
-        is_numeric: list[bool] = []
+        numerics: list[frozenset[str]] = []
         for name, term in self._design.terms.items():
             if base is None or name != base.name:
                 place = self._design.slices[name]
                 self.columns[name] = len(self._kept) + np.arange(place.stop - place.start)
                 self._kept += range(place.start, place.stop)
                 self.labels += term.labels
-                is_numeric += [not all(is_categorical(frame[v]) for v in term.var_names)] * len(term.labels)
-        self._standardise(frame, trials, np.array(is_numeric, bool))
+                numerics += [frozenset(v for v in variables_of(term) if not is_categorical(frame[v]))] * len(
+                    term.labels
+                )
+        self._factors = [Levels([name], frame) for name in sorted(self.variables) if is_categorical(frame[name])]
+        self._standardise(frame, trials, numerics)
         for name in self.columns.keys() & set(unscaled):
             self.scale[self.columns[name]] = 1
         self._check_rank(frame)
@@ -118,12 +123,19 @@ class Terms:
         if not self.labels:
             return np.zeros((len(frame), 0))
         offset = 0 if self.baseline is None else self._offset[self.baseline.find(frame)]
-        return (self._raw(frame) - offset) / self.scale
+        return (self._raw(frame) @ self._mixing - offset) / self.scale
+
+    def express(self, values: np.ndarray, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The baselines and slopes that give each column of `values` on the rows of `frame`."""
+        return self._regress(values, self.matrix(frame), frame, np.ones(len(frame)))
 
     def _raw(self, frame: pd.DataFrame) -> np.ndarray:
+        # formulae's C() insists on seeing every level, so a row of each goes along.
+        known = {each.variables[0]: each.examples[each.variables[0]].array[each.index(frame)] for each in self._factors}
+        rows = pd.concat([frame.assign(**known), *(each.examples for each in self._factors)], ignore_index=True)
         try:
             with np.errstate(all="ignore"):
-                raw = np.asarray(self._design.evaluate_new_data(frame).design_matrix, float)[:, self._kept]
+                raw = np.asarray(self._design.evaluate_new_data(rows).design_matrix, float)[: len(frame), self._kept]
         except (ValueError, TypeError) as error:
             raise DataError(f"The formula cannot be computed on these trials: {error}") from error
         if bad := [label for label, column in zip(self.labels, raw.T, strict=True) if not np.isfinite(column).all()]:
@@ -132,14 +144,44 @@ class Terms:
             )
         return raw
 
-    def _standardise(self, frame: pd.DataFrame, trials: np.ndarray, is_numeric: np.ndarray) -> None:
-        raw = self._raw(frame)
-        at_means = self._raw(frame.assign(**numeric_means(frame, trials)))
-        applies = trials[:, None] * ((raw != 0) | (at_means != 0))
-        spread = np.sqrt((applies * (raw - at_means) ** 2).sum(axis=0) / np.maximum(applies.sum(axis=0), 1))
-        self.scale = np.where(is_numeric & (spread > 1e-12 * np.abs(raw).max(axis=0)), spread, 1.0)
-        if self.baseline is not None:
-            self._offset = self._level_means(at_means, frame, trials) * is_numeric
+    def _standardise(self, frame: pd.DataFrame, trials: np.ndarray, numerics: list[frozenset[str]]) -> None:
+        """Centre each column on its numeric variables' means, as far as lower terms can make up for it."""
+        means = numeric_means(frame, trials)
+        at_means = cache(lambda names: self._raw(frame.assign(**{name: means[name] for name in names})))
+        raw, width = at_means(()), len(numerics)
+        self.scale, self._mixing, self._offset = (
+            np.ones(width),
+            np.eye(width),
+            np.zeros((len(self.baseline or ()), width)),
+        )
+        for j, names in enumerate(numerics):
+            if not names:
+                continue
+            # By inclusion and exclusion, x·z becomes (x − mean x)(z − mean z).
+            subsets = [each for size in range(len(names) + 1) for each in combinations(sorted(names), size)]
+            centred = sum((-1) ** len(each) * at_means(each)[:, j] for each in subsets)
+            lower = [i for i, other in enumerate(numerics) if other < names]
+            offset, slopes = self._regress((raw[:, j] - centred)[:, None], raw[:, lower], frame, trials)
+            self._offset[:, j], self._mixing[lower, j] = offset[:, 0], -slopes[:, 0]
+            applies = trials * ((raw[:, j] != 0) | (centred != 0))
+            spread = np.sqrt(applies @ centred**2 / max(applies.sum(), 1))
+            self.scale[j] = spread if spread > 1e-12 * np.abs(raw[:, j]).max() else 1
+
+    def _regress(
+        self, values: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted least squares on the baseline's levels and some columns."""
+        root = np.sqrt(weights)[:, None]
+        slopes = np.linalg.lstsq(
+            root * self._within_levels(columns, frame, weights), root * self._within_levels(values, frame, weights)
+        )[0]
+        rest = values - columns @ slopes
+        return rest[:0] if self.baseline is None else self._level_means(rest, frame, weights), slopes
+
+    def _within_levels(self, values: np.ndarray, frame: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+        if self.baseline is None:
+            return values
+        return values - self._level_means(values, frame, weights)[self.baseline.index(frame)]
 
     def _level_means(self, values: np.ndarray, frame: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
         assert self.baseline is not None
@@ -151,8 +193,7 @@ class Terms:
     def _check_rank(self, frame: pd.DataFrame) -> None:
         columns = self.matrix(frame)
         size = np.maximum(np.linalg.norm(columns, axis=0), 1.0)
-        if self.baseline is not None:
-            columns = columns - self._level_means(columns, frame, np.ones(len(frame)))[self.baseline.index(frame)]
+        columns = self._within_levels(columns, frame, np.ones(len(frame)))
         remaining = np.zeros(len(self.labels))
         diagonal = np.abs(np.diag(np.linalg.qr(columns / size, mode="r")))
         remaining[: len(diagonal)] = diagonal
@@ -179,20 +220,20 @@ def _baseline_term(terms: Sequence[Any], frame: pd.DataFrame, is_varying: bool) 
     if is_varying:
         return None
     for term in terms:
-        if all(is_categorical(frame[name]) for name in term.var_names):
+        if all(is_categorical(frame[name]) for name in variables_of(term)):
             return term
     raise InputError("A formula needs an intercept, or a factor such as '0 + group', to carry the typical value.")
 
 
 def _variables_in_order(term: Any) -> list[str]:
-    return [name for part in getattr(term, "components", []) for name in sorted(part.var_names)]
+    return [name for part in getattr(term, "components", []) for name in variables_of(part)]
 
 
 def _evaluate(terms: Sequence[Any], frame: pd.DataFrame, trials: np.ndarray) -> Any:
     """formulae's design, learned on every trial so that scale() and the like match Bambi's."""
 
     def width(term: Any) -> int:
-        return int(np.prod([len(frame[v].cat.categories) for v in term.var_names if is_categorical(frame[v])]))
+        return int(np.prod([len(frame[v].cat.categories) for v in variables_of(term) if is_categorical(frame[v])]))
 
     entries = int(trials.sum()) * sum(map(width, terms))
     limits.check_limit("entries of a design matrix", entries, limits.DESIGN_ENTRIES, "Use fewer terms or levels.")

@@ -56,6 +56,8 @@ class Power(Finding):
     estimates: pd.DataFrame
     runs: Runs
     effect: str
+    name: str
+    lets_people_differ: bool
     target: float
     prob: float
     seed: int
@@ -79,9 +81,14 @@ class Power(Finding):
             if self.smallest is None
             else f"The smallest design that reaches {self.target:.0%} is"
         )
+        caution = (
+            ""
+            if self.lets_people_differ
+            else " This takes people to be alike; if they differ, it overstates the power."
+        )
         return (
-            f"Power for {self.effect}, detected when its {self.prob:.0%} interval excludes 0. {found} {design}. "
-            f"{self.runs}"
+            f"Power for {self.effect} under {self.name}, detected when its {self.prob:.0%} interval excludes 0. "
+            f"{found} {design}.{caution} {self.runs}"
         )
 
 
@@ -153,7 +160,8 @@ def power(
         )
     estimates = pd.concat(parts, ignore_index=True)
     table = estimates.groupby(["participants", "trials"]).apply(_score).reset_index()
-    return Power(table, estimates, runs, estimand.label, target, prob, seed)
+    differ = any(each.parameter == effect.partition(":")[0] for each in base.model.structure.effects)
+    return Power(table, estimates, runs, estimand.label, base.model.name, differ, target, prob, seed)
 
 
 def _estimand(model: Model, effect: str, groups: tuple[Any, Any] | None) -> Estimand:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from circpymc.data.curves import curve_points
+from circpymc.data.curves import curve_points, evidence_columns
 from circpymc.data.study import Data
 from circpymc.graphs.inputs import Key
 from circpymc.inference.findings import Finding
@@ -41,7 +41,7 @@ class Information(Finding):
     @property
     def verdict(self) -> str:
         """The best cell for each parameter."""
-        evidence = [name for name in self.table.columns if name.endswith("_log_odds")]
+        evidence = evidence_columns(self.table)
         lines = [f"The most informative evidence under {self.name}, in log-odds:"]
         for name, rows in self.table.groupby("parameter", sort=False):
             best = rows.loc[rows["adjusted"].idxmax()]

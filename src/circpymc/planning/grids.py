@@ -1,6 +1,6 @@
 """Running replicates of several experiments as one job."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,9 +31,9 @@ def resized(base: Experiment, participants: Sizes, trials: Sizes) -> dict[tuple[
     """An experiment at every combination of sizes. None keeps the design's own."""
 
     def listed(sizes: Sizes) -> Sequence[int | None]:
-        if sizes is None or isinstance(sizes, int):
+        if sizes is None or not isinstance(sizes, Iterable):
             return [sizes]
-        if not len(sizes):
+        if not list(sizes):
             raise InputError("Give at least one size for the grid.")
         return sorted(set(sizes))
 

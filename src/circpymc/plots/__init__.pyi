@@ -14,6 +14,7 @@ from .estimates import contrasts as contrasts
 from .estimates import levels as levels
 from .estimates import participants as participants
 from .estimates import posteriors as posteriors
+from .plans import design as design
 from .plans import false_positives as false_positives
 from .plans import information as information
 from .plans import model_recovery as model_recovery

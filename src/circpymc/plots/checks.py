@@ -219,7 +219,10 @@ def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
     figure, axes = style.panels(len(table), columns=6, size=(2.1, 1.9))
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
         prior, posterior = (found.prior_draws[name].to_numpy(), found.posterior_draws[name].to_numpy())
-        is_log, is_robust = (style.spans_decades(np.r_[prior, posterior]), row["diagnosis"] == power_scaling.ROBUST)
+        is_log, is_robust = (
+            style.spans_decades(prior) or style.spans_decades(posterior),
+            row["diagnosis"] == power_scaling.ROBUST,
+        )
         style.density(panel, prior, style.GREY, is_log=is_log)
         style.density(panel, posterior, style.colour(0) if is_robust else style.BAD, is_log=is_log)
         if is_log:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from circpymc.analysis import covariates, marginal
 from circpymc.analysis.descriptives import Description, describe
+from circpymc.data.curves import evidence_columns
 from circpymc.data.study import Data
 from circpymc.errors import InputError, check_choice
 from circpymc.graphs.arrays import apply
@@ -122,19 +123,15 @@ def psychometric(
     )
 
 
-def _evidence_columns(table: pd.DataFrame) -> list[str]:
-    return [name for name in table.columns if name.endswith("_log_odds")]
-
-
 def _x_label(table: pd.DataFrame) -> str:
-    return f"{_evidence_columns(table)[0].removesuffix('_log_odds')} (log-odds)"
+    return style.evidence_label(evidence_columns(table)[0])
 
 
 def _curves(
     axes: Axes, table: pd.DataFrame, everyone: pd.DataFrame, *, is_small: bool = False
 ) -> dict[str, dict[str, Any]]:
     """One curve over the first source for each level of the second. Returns the legend."""
-    x, *second = _evidence_columns(table)
+    x, *second = evidence_columns(table)
     levels = np.unique(everyone[second[0]]) if second else np.zeros(1)
     legend = {}
     for i, (level, shade) in enumerate(zip(levels, style.shades(len(levels)), strict=True)):

@@ -1,8 +1,12 @@
 """The planning module's results."""
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from circpymc.data.curves import curve_points, evidence_columns
+from circpymc.data.study import Data, as_study
 from circpymc.planning.confusion import ModelRecovery
 from circpymc.planning.detection import Power
 from circpymc.planning.fisher import Information
@@ -126,19 +130,39 @@ def information(result: Information) -> Figure:
     Figure
     """
     table = style.expect(result, Information, "information").table
-    first, *second = [name for name in table.columns if name.endswith("_log_odds")]
     parts = table.groupby("parameter", sort=False)
     figure, axes = style.panels(len(parts), columns=2, size=(4.2, 2.8))
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
-        matrix = rows.pivot_table("adjusted", second[0] if second else "parameter", first).iloc[::-1] / max(
-            rows["adjusted"].max(), 1e-300
-        )
-        style.heat_map(
-            panel, matrix.rename(columns="{:+.1f}".format, index="{:+.1f}".format if second else lambda _: ""), (0, 1)
-        )
-        x, y = (f"{name.removesuffix('_log_odds')} (log-odds)" if name else "" for name in (first, "".join(second)))
-        style.label(panel, style.readable(parameter), x, y)
+        _cell_map(panel, rows, rows["adjusted"] / max(rows["adjusted"].max(), 1e-300), decimals=2)
+        style.label(panel, style.readable(parameter))
     return style.finish(figure, f"Adjusted information under {result.name}, as a share of the best cell's")
+
+
+def design(data: Data) -> Figure:
+    """Draw how many trials a participant has, on average, in each evidence cell.
+
+    Parameters
+    ----------
+    data : DataFrame, path or Study
+
+    Returns
+    -------
+    Figure
+    """
+    study = as_study(data, has_responses=False)
+    table = curve_points(study, None).table
+    figure, (panel,) = style.panels(1, size=(5, 2.8))
+    _cell_map(panel, table, table["trials"] / len(study.participants), decimals=1)
+    return style.finish(figure, f"Trials for each participant\n{study.description}")
+
+
+def _cell_map(axes: Axes, cells: pd.DataFrame, values: pd.Series, decimals: int) -> None:
+    first, *second = evidence_columns(cells)
+    rows = cells[second[0]] if second else pd.Series(0.0, cells.index)
+    matrix = values.groupby([rows, cells[first]]).sum().unstack().iloc[::-1]
+    matrix = matrix.rename(columns="{:+.1f}".format, index="{:+.1f}".format if second else lambda _: "")
+    style.heat_map(axes, matrix, (0, max(values.max(), 1e-300)), decimals=decimals)
+    style.label(axes, x=style.evidence_label(first), y=style.evidence_label(second[0]) if second else None)
 
 
 def model_selection(result: ModelSelection) -> Figure:

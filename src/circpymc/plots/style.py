@@ -79,6 +79,11 @@ def group_name(label: object) -> str:
     return f"group {label}" if str(label).isdigit() else str(label)
 
 
+def evidence_label(column: str) -> str:
+    """The axis label of a column such as 'self_log_odds'."""
+    return f"{column.removesuffix('_log_odds')} (log-odds)"
+
+
 def panels(
     count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
@@ -182,7 +187,9 @@ def expect[T](result: object, kind: type[T], maker: str) -> T:
     return result
 
 
-def heat_map(axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues") -> None:
+def heat_map(
+    axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colours: str = "Blues", decimals: int = 2
+) -> None:
     """A labelled matrix with its numbers written in."""
     image = axes.imshow(matrix.to_numpy(float), colours, vmin=limits[0], vmax=limits[1], aspect="auto")
     axes.set_xticks(range(matrix.shape[1]), map(str, matrix.columns), rotation=35, ha="right", rotation_mode="anchor")
@@ -190,4 +197,12 @@ def heat_map(axes: Axes, matrix: pd.DataFrame, limits: tuple[float, float], colo
     for (i, j), value in np.ndenumerate(matrix.to_numpy(float)):
         if np.isfinite(value):
             is_dark = sum(image.to_rgba(np.array(value))[:3]) < 1.5
-            axes.text(j, i, f"{value:.2f}", ha="center", va="center", fontsize=7, color="white" if is_dark else "black")
+            axes.text(
+                j,
+                i,
+                f"{value:.{decimals}f}",
+                ha="center",
+                va="center",
+                fontsize=7,
+                color="white" if is_dark else "black",
+            )

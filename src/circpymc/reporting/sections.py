@@ -11,7 +11,7 @@ from circpymc import plots
 from circpymc.analysis.contrasting import contrast_table, grouped_parameters
 from circpymc.analysis.covariates import covariates, effects
 from circpymc.analysis.descriptives import describe
-from circpymc.analysis.levels import LevelComparison, at_level, compare_levels, same_design
+from circpymc.analysis.levels import LevelComparison, at_level, compare_levels, is_true_to_level, same_design
 from circpymc.analysis.marginal import marginal_effects
 from circpymc.inference.result import Fit
 from circpymc.validation.calibration import Calibration
@@ -66,7 +66,7 @@ class Contents:
         ):
             study, level = fit.study, fit.specification.level
             can_differ = len(study.participants) > len(study.groups) and level in ("group", "hierarchical")
-            if fit in used or not can_differ or not grouped_parameters(fit.model):
+            if fit in used or not (can_differ and is_true_to_level(fit) and grouped_parameters(fit.model)):
                 continue
             family = {each.specification.level: each for each in self.fits.values() if _is_same_model(fit, each)} | {
                 level: fit
@@ -207,7 +207,7 @@ class Contents:
 def _is_same_model(fit: Fit, other: Fit) -> bool:
     level = other.specification.level
     mine, theirs = (at_level(each.specification.arguments(), level) for each in (fit, other))
-    return level != "individual" and mine == theirs and same_design(fit.study, other.study)
+    return level != "individual" and is_true_to_level(other) and mine == theirs and same_design(fit.study, other.study)
 
 
 def _contrast_sentence(name: str, row: pd.Series) -> str:
