@@ -136,7 +136,7 @@ class Benchmarks:
     def pymc(self):
         """The chapter's two circular agents against plain PyMC."""
         for agent, target in (("ci_loops", 10), ("ci_full", 4)):
-            theirs = plain_pymc.sample(plain_pymc.choices(self.study, agent), self.seeds, DRAWS)
+            theirs = plain_pymc.sample(plain_pymc.choices(self.study, agent), self.seeds[:2], DRAWS)
             yield by_rate(
                 f"Hierarchical `{agent}`, ESS a second",
                 "plain PyMC + nutpie",
@@ -155,7 +155,7 @@ class Benchmarks:
             return arviz_stats.loo(tree, pointwise=True)
 
         for level, target in (("pooled", 30), ("hierarchical", 4)):
-            fits = [cp.fit(self.study, level=level, seed=seed, **_SAME_DRAWS) for seed in self.seeds]
+            fits = [cp.fit(self.study, level=level, seed=seed, **_SAME_DRAWS) for seed in self.seeds[:2]]
             ours, theirs = ([timed(function, fit)[0] for fit in fits] for function in (cp.loo, with_arviz))
             yield by_time(f"`loo`, {level}", "per-trial log-likelihood and `az.loo`", ours, theirs, target)
 

@@ -1,5 +1,6 @@
 """The examples, and the code in the docs, run on a small study with few replicates."""
 
+import functools
 import inspect
 import re
 import shlex
@@ -24,7 +25,7 @@ def small_world(tmp_path, monkeypatch):
     """A folder with the files that the docs name."""
     trials = small_study(3, repetitions=1)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cp, "example_study", lambda: trials)
+    monkeypatch.setattr(cp, "example_study", functools.wraps(cp.example_study)(lambda: trials))
     with_covariates(trials).to_csv("trials.csv", index=False)
     confidence = {
         "OthersConfidenceRed": 0.5 + trials.trial % 2 / 2,
