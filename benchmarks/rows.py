@@ -246,13 +246,13 @@ class Benchmarks:
             )
 
     def simonsen(self):
-        """The five-source model against plain PyMC, with 400 + 400 draws."""
+        """The five-source model against plain PyMC, with 300 + 300 draws."""
         study, options = cp.Study(MARBLES, layout="marble_votes"), {"alpha_floor": 0, "bias": True}
-        theirs = plain_pymc.sample(plain_pymc.choices(study, "ci_full", **options), self.seeds[:1], 400)
+        theirs = plain_pymc.sample(plain_pymc.choices(study, "ci_full", **options), self.seeds[:1], 300)
         yield by_rate(
             "The Simonsen model, ESS a second",
             "plain PyMC + nutpie",
-            self.our_runs(study, "ci_full", 400, **options),
+            self.our_runs(study, "ci_full", 300, **options),
             theirs,
             2,
         )

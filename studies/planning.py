@@ -17,7 +17,7 @@ def main():
     study = cp.design(participants={"control": 40, "patient": 35})
     assumed = {"parameters": EXAMPLE_PARAMETERS, "seed": 1}
     show(planning.false_positives(study, replicates=100, **assumed), plots.false_positives)
-    show(planning.power(study, "alpha_self", participants=[5, 10, 20], trials=[35, 105], **assumed), plots.power)
+    show(planning.power(study, "alpha_self", participants=[5, 10, 20, 30], trials=[35, 105], **assumed), plots.power)
     show(planning.reliability(study, trials=[35, 105, 210, 420], replicates=10, **assumed), plots.reliability)
     show(planning.information(study, **assumed), plots.information)
     show(

@@ -98,11 +98,11 @@ def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -
 
 def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, float]:
     """One over the weighted mean of 1/likelihood, and the worse Pareto k of its two averages."""
-    if not np.isfinite(log_likelihood).all():
+    if not np.isfinite(log_likelihood).all() or np.isnan(weights).any():
         return np.nan, np.inf  # Without the trial, values that it rules out become possible.
     terms = weights - log_likelihood
     by_draw = psis_loo(-special.logsumexp(terms, axis=1)[None])
-    return by_draw.elpd.item(), max(by_draw.k.item(), psis_loo(-terms.reshape(1, -1)).k.item())
+    return by_draw.elpd.item(), max(by_draw.k.item(), psis_loo(-terms[np.isfinite(terms)][None]).k.item())
 
 
 def _refit(model: Model, outcome: np.ndarray, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
