@@ -18,7 +18,7 @@ _SETTINGS = {"chains": CHAINS, "cores": CORES, "progressbar": False}
 _SAME_DRAWS = {"draws": DRAWS, "tune": DRAWS, **_SETTINGS}
 _WHOLE_JOB = "import circpymc as cp; cp.loo(cp.fit({path!r}, **{arguments!r}))"
 _SCALED_JOB = """
-import json, resource, time
+import json, re, time
 import circpymc as cp
 from circpymc.inference.simulation import EXAMPLE_PARAMETERS
 design = cp.design(participants={{"control": {size}, "patient": {size}}}, repetitions={repetitions})
@@ -29,7 +29,9 @@ for data in [cp.read_trials({path!r})] * 4 + [large] * {repeats}:
     start = time.perf_counter()
     cp.loo(cp.fit(data, level={level!r}, seed=len(times), **{arguments!r}))
     times.append(time.perf_counter() - start)
-print(json.dumps([sorted(times[1:4])[1], sorted(times[4:])[{repeats} // 2], resource.getrusage(0).ru_maxrss / 1e6]))
+# getrusage's peak would include that of the process which started this one.
+kibibytes = int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
+print(json.dumps([sorted(times[1:4])[1], sorted(times[4:])[{repeats} // 2], kibibytes * 1024 / 1e9]))
 """
 
 
