@@ -26,6 +26,7 @@ _DOUBLES = types.CPointer(types.double)
 _LOG_DENSITY = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
 _NOT_FINITE = 3  # A positive code makes nutpie count a divergence rather than stop.
 _LINE = 8  # Doubles in a cache line.
+_LONG_CHAINS = ("exp", "expm1", "log", "log1p")
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,18 @@ def _check_bounds(program: Program, data: dict[int, np.ndarray], lengths: dict[s
             axis = steps[step.args[0]].axis if step.op == "gather" else step.axis
             if len(index) and not 0 <= index.min() <= index.max() < lengths[str(axis)]:
                 raise ValueError(f"An index leaves the axis {axis}.")
+
+
+def _ask_for_width(module: ir.Module, back_edge: Any) -> None:
+    """Where vectors are narrower than `_LINE`, this runs several side by side, which hides their latency."""
+    hints = [
+        module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])
+        for name, value in (("vectorize.width", _LINE), ("interleave.count", 1))
+    ]
+    # LLVM wants a loop's node to name itself first, which llvmlite cannot do in one step.
+    node = module.add_metadata([module.get_unique_name("hints")])
+    node.operands = (node, *hints)
+    back_edge.set_metadata("llvm.loop", node)
 
 
 class _Layout:
@@ -225,6 +238,9 @@ class _Emitter:
                 values[i] = b.load(element(*args)) if op == "gather" else EMITTERS[op](b, *map(value, args))
                 if i in pointers:
                     b.store(values[i], b.gep(pointers[i], [each.index], inbounds=True))
+            body = b.block
+        if loop.axis and any(self.steps[i].op in _LONG_CHAINS for i in loop.steps):
+            _ask_for_width(b.module, body.terminator)
 
     def _read(self, b: ir.IRBuilder, pointers: dict[int, Any], i: int, at: Any) -> Any:
         step = self.steps[i]
