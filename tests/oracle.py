@@ -44,7 +44,7 @@ def log_odds_belief(agent, evidence, w, alpha):
 
 def log_likelihood(agent, trials, values):
     sign = 2 * trials["choice"].to_numpy() - 1
-    return -np.logaddexp(0, -sign * belief(agent, trials, values))
+    return -np.logaddexp(0, -sign * (belief(agent, trials, values) + values.get("bias", 0)))
 
 
 def natural(name, x):
@@ -66,7 +66,7 @@ def link(name, value):
 def weak_prior(name):
     """The mean and SD on the link scale."""
     mean = 1 if name.startswith("w_") else np.log(2) if name == "kappa" else 0
-    return mean, 2.5 if name.startswith("beta_") else 1.5
+    return mean, 2.5 if name.startswith("beta_") else 1 if name in ("bias", "confidence_social") else 1.5
 
 
 def pba_on_grid(trials):

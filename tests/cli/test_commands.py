@@ -124,6 +124,7 @@ def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trial
     assert len(list(tmp_path.glob("out/fits/*.nc"))) == 11
     assert len(list(tmp_path.glob("out/figures/*.pdf"))) == len(list(tmp_path.glob("out/figures/*.png"))) > 8
     assert "'=1+1" in pd.read_csv("out/tables/descriptives.csv")["group"].tolist()
+    assert "trial" in pd.read_csv(next(tmp_path.glob("out/tables/latent-signals*")))
     assert "Simulation-based calibration" in (tmp_path / "out/report.html").read_text()
     assert "--overwrite" in run("analyze trials.csv --out out", fails=True)
 

@@ -143,9 +143,9 @@ def test_a_panel_becomes_one_source_for_each_adviser():
         }
     )
     advisers = list(cp.Study(frame, layout="marble_votes").evidence.values())[1:]
-    np.testing.assert_array_equal(np.sign([each.log_odds for each in advisers]).T, [[1, -1, -1, -1], [1, 1, 1, 1]])
+    np.testing.assert_array_equal(np.sign([each.log_odds for each in advisers]).T, [[-1, -1, -1, 1], [1, 1, 1, 1]])
     np.testing.assert_array_equal(
-        np.transpose([each.confidence for each in advisers]), [[0.5, -0.5, -0.5, -0.5], [-0.5] * 4]
+        np.transpose([each.confidence for each in advisers]), [[-0.5, -0.5, -0.5, 0.5], [-0.5] * 4]
     )
     assert {each.role for each in advisers} == {"social"}
 

@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import arviz_stats as az
 import numpy as np
@@ -11,6 +12,7 @@ import xarray as xr
 
 import circpymc as cp
 from circpymc.graphs import kernel
+from circpymc.inference import sampling
 from circpymc.inference.convergence import FOR_FITS, diagnose
 from circpymc.inference.settings import Settings
 from tests.support import HOSTILE, QUIET, VALUES, small_study
@@ -119,6 +121,25 @@ def test_each_convergence_check_can_fail():
         assert message in str(diagnose(values, statistics, FOR_FITS))
 
 
+@pytest.mark.parametrize(("fault", "is_kept"), [({}, True), ({"divergences": 1}, False), ({"bfmi": 0.1}, False)])
+def test_a_retry_keeps_earlier_draws_only_if_they_were_sound(trials, fitted, monkeypatch, fault, is_kept):
+    once, checks = fitted("ci_loops", "pooled"), []
+
+    def short_at_first(*arguments):
+        found = diagnose(*arguments)
+        checks.append(found)
+        return replace(found, table=found.table.assign(ess_bulk=300), **fault) if len(checks) == 1 else found
+
+    monkeypatch.setattr(sampling, "diagnose", short_at_first)
+    twice = cp.fit(trials, level="pooled", **QUIET)
+    assert (twice.run.attempt, twice.run.thin, twice.converged) == (2, 3, True)
+    for group, name in (("posterior", "w_self"), ("sample_stats", "lp")):
+        first, second = (fit.idata[group][name].values for fit in (once, twice))
+        assert second.shape == (4, 1000)
+        assert np.array_equal(second[:, :333], first[:, :999:3]) == is_kept
+    assert_within_monte_carlo_error(twice.summary(), once.summary())
+
+
 def test_retries_change_only_what_the_user_left_open():
     rng = np.random.default_rng(0)
     bad = diagnose(
@@ -171,7 +192,7 @@ def test_the_notebook_form_escapes_labels(trials):
 HARD_STUDIES = {
     "one participant": (lambda t: t[t.participant == 1], ""),
     "one group": (lambda t: t.drop(columns="group"), ""),
-    "a group of one": (lambda t: t[t.participant <= 6], "has one participant"),
+    "a group of one": (lambda t: t[t.participant <= 6], "A group with one participant"),
     "five groups": (lambda t: t.assign(group=t.participant % 5), ""),
     "a participant with one trial": (lambda t: t[(t.participant > 1) | (t.trial == 1)], "under 10 trials"),
     "always red": (lambda t: t.assign(choice=t.choice.where(t.participant > 1, 1)), "always gave one answer"),

@@ -39,6 +39,14 @@ def test_every_level_round_trips_and_arviz_opens_it(fitted, agent, level, tmp_pa
         xr.testing.assert_equal(opened["posterior"].dataset, fit.idata["posterior"].dataset)
 
 
+@pytest.mark.parametrize("is_row_number", [True, False])
+def test_a_named_index_is_kept_only_if_it_numbers_the_rows(trials, tmp_path, is_row_number):
+    labels = trials.index[::-1] if is_row_number else pd.Index(trials.participant + 9000)
+    fit = cp.fit(trials.set_axis(labels.rename("id")), "sba")
+    found = cp.load(fit.save(tmp_path / "fit.nc")).predict().index
+    assert found.tolist() == (labels if is_row_number else trials.index).tolist()
+
+
 def test_labels_order_and_left_out_rows_survive(trials, tmp_path):
     names = [*HOSTILE, "007", "7", "Zoë", "a/b", "None", "1.0", "1"]
     frame = (

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -98,6 +99,33 @@ def test_cells_give_the_per_trial_density(agent, level):
 @pytest.mark.parametrize("options", [{"correlated": False}, {"spread_by_group": True}])
 def test_other_populations(options):
     check_against_oracle(small_study(2), "ci_loops", "hierarchical", **options)
+
+
+@pytest.mark.parametrize("agent", ["wba", "ci_full"])
+def test_mirror_images_share_a_belief_but_not_a_bias(trials, agent):
+    check_against_oracle(small_study(2).sample(frac=0.8, random_state=0), agent, "hierarchical", bias=True)
+    lengths = {key.axis: len(values) for key, values in posterior_of(trials, agent, bias=True).arrays.items()}
+    assert (lengths["cell"], lengths["belief"]) == (35, 18)
+
+
+@pytest.mark.parametrize("sources", [None, {"self": cp.Proportion("Self", 8)}])
+def test_shared_beliefs_give_the_likelihood_of_plain_predictions(sources):
+    rng = np.random.default_rng(0)
+    choices = {"RedChoice": [0, 1], "Self": np.arange(1, 8) / 8, "Others": np.arange(5) / 4}
+    choices |= dict.fromkeys(["OthersConfidenceRed", "OthersConfidenceGreen"], (0.5, 1))
+    frame = pd.DataFrame({name: rng.choice(values, 2000) for name, values in choices.items()})
+    study = cp.Study(frame, sources=sources, layout=None if sources else "marble_votes")
+    model = model_of(study, "ci_full", bias=True)
+    state, plain, mirrored = model.draw_prior(rng, 5), model.cells(), model.cells(2.0 * frame.RedChoice.values - 1)
+    p_red = model.compute("expected", plain.arrays, state)["choice"][plain.trials.code]
+    found = mirrored.trials.total() @ model.compute("log_density", mirrored.arrays, state)["log_density"]
+    np.testing.assert_allclose(found, stats.bernoulli.logpmf(frame[["RedChoice"]], p_red).sum(axis=0))
+    assert len(mirrored.arrays[Key("belief", "unit")]) < 0.6 * plain.trials.size
+    kernel, names = posterior_of(study, "ci_full", bias=True).kernel(), [key.name for key in state]
+    means, sds = np.transpose([oracle.weak_prior(name.removesuffix("_link")) for name in names])
+    positions = np.concatenate(list(state.values())).T
+    expected = found + stats.norm.logpdf(positions, means, sds).sum(axis=1)
+    np.testing.assert_allclose([kernel(each)[0] for each in positions], expected)
 
 
 def test_evidence_that_is_all_distinct():

@@ -101,3 +101,15 @@ def test_responses_need_their_columns_and_their_own_options(trials):
         cp.fit(trials, response="diffusion")
     with pytest.raises(cp.InputError, match="lapse applies to plain choices"):
         cp.simulate(trials, response="rating", lapse=True)
+
+
+def test_an_anticipation_is_named_and_decides_no_ranking():
+    truth = VALUES | {"drift_scale": 0.6, "boundary": 1.8, "non_decision_time": 0.35}
+    trials = cp.simulate(cp.design(repetitions=6), response="diffusion", parameters=truth, seed=1)
+    trials.loc[17, "response_time"] = 0.05
+    fit = cp.fit(cp.Study(trials, response_time="response_time"), **QUIET)
+    assert any("row 17 is far faster" in note for note in fit.notes)
+    assert "quantile of response times" in cp.ppc(fit).verdict
+    assert cp.loo(fit).warning
+    with pytest.raises(cp.InputError, match=r"index 17\..*anticipations"):
+        cp.compare([fit, fit])

@@ -1,5 +1,6 @@
 import io
 import warnings
+from dataclasses import replace
 
 import matplotlib
 import matplotlib.pyplot
@@ -54,6 +55,12 @@ PLOTS = {
     "information": lambda fit: [planning.information(fit, draws=20, seed=1)],
     "model_selection": lambda fit: [planning.model_selection(fit.study, ["sba", "pba"], **IN_PROCESS)],
 }
+
+
+def test_plots_take_an_index_of_participants_and_arvizs_own_loo(fit):
+    assert len(plots.psychometric(fit, "participant", participants=fit.study.participants[:2]).axes) == 2
+    result = replace(cp.loo(fit), influence_pareto_k=None)
+    np.testing.assert_array_equal(plots.loo(result).axes[0].lines[0].get_ydata(), result.pareto_k)
 
 
 def test_every_plot_is_tested():

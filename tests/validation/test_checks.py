@@ -10,8 +10,9 @@ import circpymc as cp
 from circpymc import validation
 from circpymc.errors import SamplingError
 from circpymc.validation import calibration
+from circpymc.validation.discrepancies import judge
 from tests import oracle
-from tests.support import IN_PROCESS, QUIET, VALUES, draws_of
+from tests.support import IN_PROCESS, QUIET, VALUES, draws_of, small_study
 
 
 def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, fitted, level):
@@ -33,11 +34,44 @@ def test_the_predictive_check_passes_the_true_model_and_fails_wrong_ones(trials,
     assert "choice rate" in cp.ppc(cp.fit(biased, level="pooled", **QUIET)).verdict
 
 
+def test_the_true_model_is_calibrated_although_each_person_has_their_own_values():
+    fit = cp.fit(small_study(20, repetitions=1), "ci_loops", "individual", **QUIET)
+    assert cp.ppc(fit).table.loc["calibration misfit", "p_value"] > 0.01
+
+
+@pytest.mark.parametrize(
+    ("beyond", "draws", "passed", "borderline"),
+    [
+        (0, 1000, False, False),
+        (5, 1000, False, True),
+        (9, 1000, True, True),
+        (50, 1000, True, False),
+        (0, 20, True, True),
+    ],
+)
+def test_a_p_value_within_monte_carlo_error_of_the_limit_is_borderline(beyond, draws, passed, borderline):
+    values = np.r_[draws - beyond - 0.5, np.arange(draws)]
+    row = judge(dict.fromkeys("abcdefg", (values, False)), 0.9).loc["a"]
+    assert (row["p_value"], row["passed"], row["borderline"]) == ((beyond + 1) / (draws + 1), passed, borderline)
+
+
+def test_ratings_with_the_right_means_and_the_wrong_spread_fail():
+    truth = VALUES | {"sigma": 0.5}
+    clean = cp.simulate(cp.design(repetitions=20), level="pooled", response="rating", parameters=truth, seed=1)
+    slips = clean.assign(rating=clean.rating.where(clean.index % 16 > 0, clean.index // 16 % 2))
+    verdicts = [cp.ppc(cp.fit(cp.Study(each, rating="rating"), **QUIET)).verdict for each in (clean, slips)]
+    assert "passed" in verdicts[0]
+    assert "not reproduce" in verdicts[1]
+    assert "median distance" in verdicts[1]
+
+
 def test_the_prior_predictive_check(trials, level):
     check = validation.prior_ppc(trials, "pba", level, seed=1, draws=2000)
     _, prior, likelihood = oracle.pba_on_grid(trials[:35].assign(choice=1))
     np.testing.assert_allclose(check.curves[None]["predicted"], prior @ likelihood, atol=0.025)
-    assert "no responses" in validation.prior_ppc(cp.design(participants=3), "pba", level, seed=1, draws=50).verdict
+    unanswered = validation.prior_ppc(cp.design(participants=3).frame, "pba", level, seed=1, draws=50)
+    assert "no responses" in unanswered.verdict
+    assert not unanswered.passed
 
 
 def test_power_scaling_agrees_with_arviz(trials, fitted):
@@ -69,6 +103,15 @@ def test_sensitivity_names_conflicts_and_uninformed_parameters(trials, fitted, l
     )
     assert validation.sensitivity(forced).table.loc["w_self", "diagnosis"] == "conflicts with the prior"
     assert "no parameters" in validation.sensitivity(fitted("sba")).verdict
+
+
+def test_a_tight_wrong_prior_conflicts_and_the_prior_that_made_the_data_does_not(trials):
+    biased = cp.simulate(trials, parameters=VALUES | {"bias": 1.3}, level="pooled", bias=True, seed=1)
+    tight = cp.fit(biased, level="pooled", bias=True, priors={"bias": Prior("Normal", mu=0, sigma=0.05)}, **QUIET)
+    assert validation.sensitivity(tight).table.loc["bias", "diagnosis"] == "conflicts with the prior"
+    sound = (cp.fit(cp.simulate(cp.design(repetitions=6), seed=seed), **QUIET) for seed in range(10))
+    diagnoses = pd.concat(validation.sensitivity(fit).table["diagnosis"] for fit in sound)
+    assert (diagnoses == "conflicts with the prior").mean() <= 0.05
 
 
 def test_sbc_passes(level):
@@ -125,6 +168,14 @@ def test_recovery_from_a_fit(fitted, level):
     first = result.estimates[result.estimates["label"].str.startswith(name)].iloc[0]
     assert np.isclose(draws_of(fit, name), first["true"], rtol=1e-12).any()
     assert list(result.trade_offs.index) == list(VALUES)
+
+
+def test_learning_a_groups_mean_is_not_recovering_its_members():
+    truth = {"p": 0.6, "p_sd": 0.05}
+    design = cp.design(repetitions=1, participants=20)
+    result = validation.recovery(design, "pba", parameters=truth, replicates=4, **IN_PROCESS)
+    assert result.table.loc["p", "contraction"] > 0.9 > 0.2 > result.table.loc["p_participant", "contraction"]
+    assert "p_participant" in result.verdict
 
 
 def test_recovery_reports_a_trade_off():

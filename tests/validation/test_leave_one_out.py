@@ -168,3 +168,10 @@ def test_compare_takes_other_encodings_and_refuses_other_trials(trials, fitted):
     ):
         with pytest.raises(cp.InputError, match=message):
             cp.compare([fitted(), cp.fit(other, "sba")])
+
+
+def test_a_few_people_show_no_clear_lead():
+    trials = small_study(1, repetitions=20)
+    fits = [cp.fit(trials, agent, "pooled", **QUIET) for agent in ("ci_loops", "simple_bayes")]
+    assert "The lead is clear" in cp.compare(fits).verdict
+    assert "The lead is clear" not in cp.compare(fits, leave_out="participant").verdict

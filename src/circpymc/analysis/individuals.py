@@ -116,7 +116,10 @@ def shrinkage(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> pd
     if unpooled is None:
         if "unpooled" not in fit.cache:
             model, settings = prepare(
-                fit.study, **at_level(fit.specification.arguments(), "individual"), seed=fit.run.seed
+                fit.study,
+                **at_level(fit.specification.arguments(), "individual"),
+                seed=fit.run.seed,
+                cores=fit.run.cores,
             )
             fit.cache["unpooled"] = Fit(model, sample(model, fit.outcome, settings, is_replicate=True), fit.versions)
         unpooled = fit.cache["unpooled"]

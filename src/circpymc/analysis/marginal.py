@@ -92,7 +92,7 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
         for group, units in people.items():
             curve = np.zeros((levels.size, count_draws(state)))
             for unit in units:
-                cells = collapse(evidence, np.arange(len(log_odds)), np.full(len(log_odds), unit))
+                cells = collapse(model.structure, evidence, np.arange(len(log_odds)), np.full(len(log_odds), unit))
                 curve += averaging @ model.compute("expected", cells.arrays | arrays, state)[measure] / len(units)
             curves.append(
                 pd.DataFrame(

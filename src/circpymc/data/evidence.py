@@ -279,6 +279,7 @@ class Panel:
     """The votes of n advisers, given as the share who said red and each side's confidence.
 
     It becomes n sources, numbered from 1, that share their parameters. Each is read as a `Vote`.
+    The larger side comes first or, in a tie, the more confident one.
 
     Parameters
     ----------
@@ -313,11 +314,14 @@ class Panel:
         k = _counts_behind(table, self.column, self.n)
         red = _confidence(table, self.confidence_red, self.scale, k > 0)
         green = _confidence(table, self.confidence_green, self.scale, k < self.n)
+        # In this order, swapping red and green swaps each adviser's vote, so mirror images are found.
+        is_red_first = (2 * k > self.n) | ((2 * k == self.n) & (red >= green))
+        votes = (np.where(is_red_first, i < k, i >= self.n - k) for i in range(self.n))
         return {
             f"{name}_{i + 1}": Evidence(
-                name, _vote_log_odds(i < k, self.reliability), confidence=np.where(i < k, red, green)
+                name, _vote_log_odds(is_red, self.reliability), confidence=np.where(is_red, red, green)
             )
-            for i in range(self.n)
+            for i, is_red in enumerate(votes)
         }
 
 

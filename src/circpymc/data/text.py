@@ -67,6 +67,11 @@ def to_quantity(text: str) -> float:
     return _TRUTH.get(text.casefold(), to_number(text))
 
 
+def group_name(label: object) -> str:
+    """A group's label, with a word before it if it is only a number."""
+    return f"group {label}" if str(label).isdigit() else str(label)
+
+
 def natural_order(label: object) -> list[tuple[int, str]]:
     """A sort key that puts 'p2' before 'p10'."""
     parts = re.split(r"([0-9]{1,18})", str(label))

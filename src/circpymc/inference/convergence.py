@@ -55,6 +55,12 @@ class Convergence:
         return not self._mixing_problems()
 
     @property
+    def is_only_short(self) -> bool:
+        """Whether the chains roughly agree and nothing else is wrong, so that more draws would do."""
+        is_close = (self.table["r_hat"] <= FOR_REPLICATES.r_hat).all()
+        return bool(is_close and not self.divergences and self.bfmi >= self.standard.bfmi)
+
+    @property
     def problems(self) -> list[str]:
         """Each failed check, with what to do about it."""
         problems = self._mixing_problems()

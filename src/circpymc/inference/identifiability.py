@@ -10,6 +10,7 @@ from circpymc.errors import counted, listed
 from circpymc.models.model import Draws, Model
 
 _FEW_TRIALS = 10
+_ANTICIPATION_SECONDS = 0.2
 _BARELY_NARROWED = 0.85
 _TRADED_OFF = 0.9
 
@@ -21,6 +22,7 @@ def cautions(model: Model, state: Draws) -> list[str]:
     return [
         *_about_evidence(model.study),
         *_about_responses(model.study),
+        *_about_response_times(model),
         *_about_people(model),
         *_about_posterior(model, state),
     ]
@@ -59,13 +61,25 @@ def _about_responses(study: Study) -> Iterator[str]:
             )
 
 
+def _about_response_times(model: Model) -> Iterator[str]:
+    if "response_time" not in model.response.observes:
+        return
+    times = model.study.observed["response_time"]
+    is_early = times < min(_ANTICIPATION_SECONDS, np.quantile(times, 0.05) / 2)
+    if is_early.any():
+        yield (
+            f"The response in row {listed(model.study.frame.index[is_early], 5)} is far faster than the rest. "
+            "non_decision_time must lie below it, which distorts every estimate. Remove anticipations and fit again."
+        )
+
+
 def _about_people(model: Model) -> Iterator[str]:
     study, kinds = model.study, {each.kind for each in model.quantities}
     sizes = np.bincount(study.group_of_participant)
     has_groups = any(each.dim == "group" for each in model.quantities) and len(sizes) > 1
     if has_groups and (sizes == 1).any() and study.columns.participant is not None:
         yield (
-            f"Group {listed(study.groups[sizes == 1], 5)} has one participant, so its value is that person's and says "
+            f"A group with one participant ({listed(study.groups[sizes == 1], 5)}) has that person's value, which says "
             "little about a population."
         )
     regression = model.regression

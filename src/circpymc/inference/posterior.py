@@ -9,7 +9,8 @@ from circpymc.graphs.arrays import run
 from circpymc.graphs.inputs import Key
 from circpymc.graphs.kernel import BoundKernel, compile_kernel
 from circpymc.inference import centring
-from circpymc.models.density import density
+from circpymc.models.collapsing import interleaved, with_twins
+from circpymc.models.density import Density, density
 from circpymc.models.model import Model, chunks, take_draws
 
 
@@ -18,6 +19,7 @@ class Posterior:
     """A model and its outcomes, in one choice of coordinates (see `circpymc.models.density`)."""
 
     model: Model
+    density: Density
     arrays: Mapping[Key, np.ndarray]
     centre: np.ndarray
     reach: np.ndarray
@@ -26,7 +28,7 @@ class Posterior:
     def of(cls, model: Model, outcome: np.ndarray, keep: np.ndarray | None = None) -> "Posterior":
         """The posterior given the trials in `keep`, or all, in non-centred coordinates."""
         cells = model.cells(outcome)
-        arrays = cells.arrays if keep is None else cells.keeping(keep)
+        arrays = interleaved(cells.arrays if keep is None else cells.keeping(keep))
         arrays, sizes = arrays | centring.non_centred(model), model.regression.sizes
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
         starts = model.response.start(outcome)
@@ -34,12 +36,14 @@ class Posterior:
         boxes |= {each.baseline.key: (starts.get(each.parameter, 0.0), 1.0) for each in model.structure.predictors}
         boxes |= {effect.spread.key: (-1.0, 0.5) for effect in model.structure.effects}
         centre, reach = np.repeat(list(boxes.values()), [sizes[key] for key in boxes], axis=0).T
-        return cls(model, arrays, centre, reach)
+        return cls(
+            model, density(with_twins(model.structure, list(model.study.sources.values()))), arrays, centre, reach
+        )
 
     def kernel(self) -> BoundKernel:
         """The compiled log-density."""
         structure, sizes = self.model.structure, self.model.regression.sizes
-        compiled = compile_kernel(density(structure).gradient, tuple(structure.keys))
+        compiled = compile_kernel(self.density.gradient, tuple(structure.keys))
         return compiled.bind(self.arrays, [sizes[key] for key in structure.keys])
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
@@ -48,7 +52,7 @@ class Posterior:
 
     def state(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
         """The states at positions of shape (length, draws), written over those positions."""
-        vectors, program = self._split(positions), density(self.model.structure).state
+        vectors, program = self._split(positions), self.density.state
         for part in chunks(positions.shape[1], max(map(len, vectors.values()))):
             results = [result.copy() for result in run(program, {**self.arrays, **take_draws(vectors, part)})]
             for vector, result in zip(vectors.values(), results, strict=True):
@@ -57,9 +61,8 @@ class Posterior:
 
     def recentred(self, positions: np.ndarray) -> "Posterior":
         """The same posterior, in coordinates fitted to some of its draws."""
-        structure = self.model.structure
-        conditionals = run(density(structure).conditionals, {**self.arrays, **self._split(positions)})
-        return replace(self, arrays={**self.arrays, **centring.fitted(structure, conditionals)})
+        conditionals = run(self.density.conditionals, {**self.arrays, **self._split(positions)})
+        return replace(self, arrays={**self.arrays, **centring.fitted(self.model.structure, conditionals)})
 
     def _split(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
         keys, sizes = self.model.structure.keys, self.model.regression.sizes

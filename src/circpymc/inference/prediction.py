@@ -64,7 +64,7 @@ def target(
         )
         draw = rng.standard_normal if participants == "new" else np.zeros
         state = {**state, **{key: draw(shape) for key, shape in shapes.items()}}
-    cells = collapse(list(study.sources.values()), study.cells.code, units.trials.code)
+    cells = collapse(model.structure, list(study.sources.values()), study.cells.code, units.trials.code)
     return Target(study, cells._replace(arrays=cells.arrays | arrays), state)
 
 

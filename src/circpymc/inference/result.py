@@ -123,13 +123,8 @@ class Fit:
         DataFrame
             One row for each value, labelled as in ``alpha_self[patient]``.
         """
-        has_typical = {each.parameter for each in self.model.quantities if each.kind == "typical"}
-        shown = [
-            each
-            for each in self.model.quantities
-            if each.kind != "participant"
-            or (each.parameter not in has_typical if participants is None else participants)
-        ]
+        asked = [each for each in self.model.quantities if participants or each.kind != "participant"]
+        shown = self.model.headline if participants is None else asked
         draws = np.concatenate([self.sample.values[each.name] for each in shown] or [np.empty((0, 2))])
         labels = pd.Index([label for each in shown for label in self.model.labels(each)], name="parameter")
         table = pd.DataFrame(

@@ -55,28 +55,53 @@ def sample(
         "Ask for fewer draws, warm-up draws or chains.",
     )
     draw = _with_kernel(model, outcome, keep, run, progress) if run.sampler == "nutpie" else _with_other_sampler(model)
+    kept, missing = None, run.draws
     while True:
-        progress.stage("sampling" if run.attempt == 1 else "sampling again, more carefully")
-        state, statistics = draw(replace(run, seed=child_seed(run.seed, run.attempt)))
+        progress.stage("sampling" if run.attempt == 1 else "sampling again" if kept is None else "sampling further")
+        state, every = draw(replace(run, draws=missing, seed=child_seed(run.seed, run.attempt)))
+        state, statistics = _joined(kept, Chains(state, _thinned(every, run.thin)), run.chains)
         progress.stage("checking convergence")
         values = model.report(state)
-        convergence = _check(model, values, statistics, is_replicate=is_replicate)
+        convergence = _check(model, values, every, is_replicate=is_replicate)
         following = None if convergence.ok else settings.next_attempt(run, convergence)
         if following is None or stored_values(model, following) > limits.STORED_VALUES:
-            return Sample(state, values, _thinned(statistics, run.thin), run, convergence)
-        run = following
+            return Sample(state, values, statistics, run, convergence)
+        # Draws that were only too few are thinned as the next run will be, and keep their place in each chain.
+        worth = run.draws * run.thin // following.thin if convergence.is_only_short else 0
+        kept = _spaced(Chains(state, statistics), run, worth) if worth else None
+        run, missing = following, run.draws - worth
         del state, values
+
+
+def _spaced(drawn: Chains, run: Run, draws: int) -> Chains:
+    """Some evenly spaced draws of each chain."""
+    chosen = np.arange(draws) * run.draws // draws
+    return Chains(
+        {key: each.reshape(-1, run.chains, run.draws)[..., chosen] for key, each in drawn.values.items()},
+        {name: each[:, chosen] for name, each in drawn.statistics.items()},
+    )
+
+
+def _joined(earlier: Chains | None, later: Chains, chains: int) -> Chains:
+    """Each chain's later draws, after those that `_spaced` kept of it."""
+    if earlier is None:
+        return later
+    return Chains(
+        {
+            key: np.dstack([earlier.values[key], each.reshape(len(each), chains, -1)]).reshape(len(each), -1)
+            for key, each in later.values.items()
+        },
+        {name: np.hstack([earlier.statistics[name], each]) for name, each in later.statistics.items()},
+    )
 
 
 def _check(
     model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False
 ) -> Convergence:
     """Diagnose what `Model.report` gave."""
-    has_typical = any(each.kind == "typical" for each in model.quantities)
-    checked = [each for each in model.quantities if not (is_replicate and has_typical and each.kind == "participant")]
     labelled = {
         label: draws.reshape(len(statistics["energy"]), -1)
-        for each in checked
+        for each in (model.headline if is_replicate else model.quantities)
         for label, draws in zip(model.labels(each), values[each.name], strict=True)
     }
     return diagnose(labelled, statistics, FOR_REPLICATES if is_replicate else FOR_FITS)

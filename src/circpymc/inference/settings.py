@@ -1,5 +1,6 @@
 """How a fit is sampled."""
 
+import math
 import secrets
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -57,17 +58,18 @@ class Settings:
         )
 
     def next_attempt(self, last: "Run", convergence: Convergence) -> "Run | None":
-        """A more careful run, if the user has left open something that could mend the last."""
+        """A longer or more careful run, if the user has left open something that could mend the last."""
         if last.attempt == len(_TARGETS) or last.chains == 1:
             return None
         changes: dict[str, Any] = {}
         if convergence.divergences and self.target_accept is None:
             changes["target_accept"] = _TARGETS[last.attempt]
         if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
-            # R-hat passes dependably only at about three times the least effective sample size.
-            wanted = 3 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
-            changes["thin"] = min(last.thin * int(np.clip(np.ceil(wanted), 2, 5)), _LONGEST)
-        return replace(last, **changes, tune=self.tune or 1000, attempt=last.attempt + 1) if changes else None
+            # R-hat passes dependably only at over twice the least effective sample size.
+            wanted = 2.2 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
+            changes["thin"] = min(math.ceil(last.thin * np.clip(wanted, 1.5, 5)), _LONGEST)
+        tune = last.tune if convergence.is_only_short else self.tune or 1000
+        return replace(last, **changes, tune=tune, attempt=last.attempt + 1) if changes else None
 
 
 SETTING_NAMES = [each.name for each in fields(Settings)]
@@ -91,9 +93,7 @@ class Run:
     attempt: int = 1
 
     def __str__(self) -> str:
-        retried = (
-            f" (run {self.attempt}: earlier, shorter or coarser ones failed the checks)" if self.attempt > 1 else ""
-        )
+        retried = f" (after {self.attempt} runs, since fewer failed the checks)" if self.attempt > 1 else ""
         kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
         return (
             f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, with {self.sampler}, "

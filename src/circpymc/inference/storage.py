@@ -147,8 +147,9 @@ def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any
     covariates = [column_of(study, name) for name in variables if name not in ("participant", "group")]
     wanted = [*columns.responses.values(), *columns.evidence, columns.participant, columns.group, *covariates]
     names = dict.fromkeys(find_column(study.frame, name) for name in wanted if name is not None)
-    # Plain row labels let results join back to a filtered frame; a named index may identify patients.
-    index = study.index if study.index.dtype.kind in "iu" and study.index.name is None else study.rows
+    # Row numbers let results join back to a filtered frame; any other index may identify patients.
+    is_row_number = study.index.dtype.kind in "iu" and (study.index.name is None or study.index.is_unique)
+    index = study.index if is_row_number else study.rows
     arrays, layout = {"row": study.rows, "index": np.asarray(index, np.int64)}, []
     for i, name in enumerate(names):
         column, entry = study.frame[name], {"name": str(name)}

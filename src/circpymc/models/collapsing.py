@@ -7,8 +7,11 @@ import numpy as np
 
 from circpymc.data.cells import Distinct, distinct
 from circpymc.data.evidence import Evidence
-from circpymc.graphs.inputs import Key
+from circpymc.graphs.inputs import Arrays, Key
 from circpymc.models.likelihood import source_axis
+from circpymc.models.structure import Structure
+
+_UNITS_IN_TURN = 8
 
 
 class Cells(NamedTuple):
@@ -28,6 +31,7 @@ class Cells(NamedTuple):
 
 
 def collapse(
+    structure: Structure,
     evidence: Sequence[Evidence],
     kind: np.ndarray,
     unit: np.ndarray,
@@ -40,6 +44,7 @@ def collapse(
 
     Parameters
     ----------
+    structure : Structure
     evidence : list of Evidence
         Each source's, for every kind of evidence that occurs.
     kind, unit : ndarray
@@ -49,15 +54,18 @@ def collapse(
     by_outcome : bool
         Keep trials with different outcomes apart.
     mirror : bool
-        Also merge trials that are each other's image with red and green swapped.
+        Also merge trials that are each other's image with red and green swapped or, where the
+        structure shares beliefs, only those.
     """
+    side = np.ones(len(evidence[0].log_odds))
+    image = np.arange(len(side))
     if mirror:
-        is_swapped = _leans_green(evidence)
-        evidence = [source.mirrored(is_swapped) for source in evidence]
-        if outcome is not None:
-            outcome = outcome * np.where(is_swapped, -1.0, 1.0)[kind]
-        merged = distinct((values for source in evidence for values in source.arrays.values()), len(is_swapped))
-        kind, evidence = merged.code[kind], [source.take(merged.example) for source in evidence]
+        side[_leans_green(evidence)] = -1
+        evidence = [source.mirrored(side < 0) for source in evidence]
+        merged = distinct((values for source in evidence for values in source.arrays.values()), len(side))
+        image = merged.example[merged.code]
+        if not structure.shares_beliefs:
+            outcome, kind = None if outcome is None else outcome * side[kind], image[kind]
     cells = distinct([unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(kind))
     trials, unit, kind = cells.total(), unit[cells.example], kind[cells.example]
     arrays = {Key("cell", "trials"): trials, Key("cell", "unit"): unit}
@@ -68,7 +76,32 @@ def collapse(
         pairs = distinct([unit, distinct(source.arrays.values(), len(source.log_odds)).code[kind]], cells.size)
         arrays |= {Key("cell", axis): pairs.code, Key(axis, "unit"): unit[pairs.example]}
         arrays |= {Key(axis, field): values[kind[pairs.example]] for field, values in source.arrays.items()}
+    if structure.shares_beliefs:
+        beliefs = distinct([unit, image[kind]], cells.size)
+        coarser = ["unit", *map(source_axis, range(len(evidence)))]
+        arrays |= {Key("belief", axis): arrays[Key("cell", axis)][beliefs.example] for axis in coarser}
+        arrays |= {Key("cell", "belief"): beliefs.code, Key("cell", "side"): side[kind]}
     return Cells(arrays, cells, None if by_outcome else outcome)
+
+
+def with_twins(structure: Structure, evidence: Sequence[Evidence]) -> Structure:
+    """A structure that holds for this evidence alone: sources that never differ, as in a panel, are computed once."""
+    said = [(each.role, [(name, values.tobytes()) for name, values in each.arrays.items()]) for each in evidence]
+    sources = (each._replace(twin=said.index(own)) for each, own in zip(structure.sources, said, strict=True))
+    return structure._replace(sources=tuple(sources))
+
+
+def interleaved(arrays: Arrays) -> dict[Key, np.ndarray]:
+    """The same cells, with a few units taking turns, so that adding to one's total never waits for the last addition."""
+    arrays = dict(arrays)
+    for axis in ("cell", "belief"):
+        if (unit := arrays.get(Key(axis, "unit"))) is not None:
+            turn = np.arange(len(unit)) - np.searchsorted(unit, unit)
+            order = np.lexsort((turn, unit // _UNITS_IN_TURN))
+            arrays |= {key: values[order] for key, values in arrays.items() if key.axis == axis}
+            if Key("cell", axis) in arrays:
+                arrays[Key("cell", axis)] = np.argsort(order)[arrays[Key("cell", axis)]]
+    return arrays
 
 
 def _leans_green(evidence: Sequence[Evidence]) -> np.ndarray:

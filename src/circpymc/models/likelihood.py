@@ -26,7 +26,7 @@ class Likelihood:
 
     The agent's equation is written as if for one trial. `on_cells` then moves each of its
     operations to the shortest axis that has all of that operation's inputs: units, one source's
-    distinct values, or cells. So each source is transformed once for each distinct value,
+    distinct values, beliefs or cells. So each source is transformed once for each distinct value,
     whatever the agent.
 
     Attributes
@@ -50,13 +50,13 @@ class Likelihood:
         )
         self._terms = self._believe(self._sources)
         self.belief = _total(self._terms)
+        if structure.shares_beliefs:
+            self.belief = self.belief * self._on_cell("side")
         self.arguments = structure.response.arguments(self.belief, self.values)
 
     def log_density(self) -> TensorVariable:
         """The log-likelihood of one trial of each cell."""
-        outcome = self._inputs.real("cell", "outcome")
-        self._axes[outcome] = "cell"
-        return self.on_cells([self._structure.response.log_density(outcome, *self.arguments)])[0]
+        return self.on_cells([self._structure.response.log_density(self._on_cell("outcome"), *self.arguments)])[0]
 
     def contributions(self) -> dict[str, TensorVariable]:
         """Each source's term or, where the agent has none, how much the belief owes to it."""
@@ -76,14 +76,24 @@ class Likelihood:
             given = [self._rebuilt.get(each, each) for each in node.inputs]
             axes = {self._axes[each] for each in given if each in self._axes}
             if axes:
-                finer = axes - {"unit"}
-                axis = "cell" if len(finer) > 1 else (finer or axes).pop()
+                axis = self._shortest_with(axes)
                 results = node.op.make_node(*(self._move(each, axis) for each in given)).outputs
                 self._rebuilt.update(zip(node.outputs, results, strict=True))
                 self._axes.update(dict.fromkeys(results, axis))
         placed = [self._rebuilt.get(output, output) for output in outputs]
         every_cell = self._inputs.real("cell", "trials")
         return [self._move(each, "cell") if each in self._axes else pt.second(every_cell, each) for each in placed]
+
+    def _on_cell(self, name: str) -> TensorVariable:
+        variable = self._inputs.real("cell", name)
+        self._axes[variable] = "cell"
+        return variable
+
+    def _shortest_with(self, axes: set[str]) -> str:
+        finer = axes - {"unit"}
+        if len(finer) < 2:
+            return (finer or axes).pop()
+        return "belief" if self._structure.shares_beliefs and "cell" not in finer else "cell"
 
     def _move(self, variable: Any, axis: str) -> TensorVariable:
         origin = self._axes.get(variable, axis)
@@ -104,8 +114,9 @@ class Likelihood:
         return list(terms) if isinstance(terms, list | tuple) else terms
 
     def _source(self, position: int, source: Source) -> SimpleNamespace:
-        own = {field: self._inputs.real(source_axis(position), field) for field in source.fields}
-        self._axes.update(dict.fromkeys(own.values(), source_axis(position)))
+        axis = source_axis(position if source.twin is None else source.twin)
+        own = {field: self._inputs.real(axis, field) for field in source.fields}
+        self._axes.update(dict.fromkeys(own.values(), axis))
         for parameter in self._structure.agent.parameters:
             if parameter.per_source:
                 name = f"{parameter.name}_{source.role}"

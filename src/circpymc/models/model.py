@@ -48,16 +48,22 @@ class Model:
             tuple(options.tied.items()),
             self.regression.predictors,
             self.regression.factors,
+            shares_beliefs=agent.is_symmetric and options.bias,
         )
         self.quantities, self.coords = list_quantities(self.structure, self.regression, study)
-        self.can_mirror = agent.is_symmetric and not options.bias
-        if self.can_mirror and agent not in AGENTS.values():
+        if agent.is_symmetric and agent not in AGENTS.values():
             self._check_symmetry()
 
     @property
     def name(self) -> str:
         """The agent and level, as in 'ci_loops (hierarchical)'."""
         return f"{self.structure.agent.name} ({self.specification.level})"
+
+    @property
+    def headline(self) -> list[Quantity]:
+        """The quantities, without participants' values wherever a typical value stands for them."""
+        has_typical = {each.parameter for each in self.quantities if each.kind == "typical"}
+        return [each for each in self.quantities if each.kind != "participant" or each.parameter not in has_typical]
 
     def unit_arrays(self, units: Units, *, as_new: bool = False) -> dict[Key, np.ndarray]:
         """The arrays that give some units their parameters."""
@@ -73,12 +79,13 @@ class Model:
     def cells(self, outcome: np.ndarray | None = None, *, by_outcome: bool = False, mirror: bool = True) -> Cells:
         """The study's own trials, collapsed. Only cells with outcomes are ever mirrored."""
         cells = collapse(
+            self.structure,
             list(self.study.sources.values()),
             self.study.cells.code,
             self.regression.units.trials.code,
             outcome,
             by_outcome=by_outcome or not self.response.is_linear,
-            mirror=mirror and self.can_mirror and outcome is not None,
+            mirror=mirror and self.structure.agent.is_symmetric and outcome is not None,
         )
         return cells._replace(arrays=cells.arrays | self.own_arrays)
 

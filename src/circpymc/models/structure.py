@@ -57,15 +57,23 @@ class Factor(NamedTuple):
 
 
 class Source(NamedTuple):
-    """A source's name and role, and which of `Evidence.arrays` it has."""
+    """A source's name and role, and which of `Evidence.arrays` it has.
+
+    It is read from the axis of the source at position `twin`, if that always says the same.
+    """
 
     name: str
     role: str
     fields: tuple[str, ...]
+    twin: int | None = None
 
 
 class Structure(NamedTuple):
-    """Everything that a model's graphs depend on."""
+    """Everything that a model's graphs depend on.
+
+    With `shares_beliefs`, mirror images are separate cells, as a bias makes them, but their belief
+    is computed once, on an axis of its own.
+    """
 
     agent: Agent
     response: Response
@@ -75,6 +83,7 @@ class Structure(NamedTuple):
     tied: tuple[tuple[str, str], ...]
     predictors: tuple[Predictor, ...]
     factors: tuple[Factor, ...]
+    shares_beliefs: bool
 
     @property
     def blocks(self) -> list[Block]:

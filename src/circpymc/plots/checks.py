@@ -1,8 +1,7 @@
 """The validation module's results."""
 
-import textwrap
-
 import numpy as np
+import pandas as pd
 from arviz_stats import ELPDDataLOO
 from matplotlib.figure import Figure
 
@@ -16,6 +15,7 @@ from circpymc.validation.new_people import NewPeople
 from circpymc.validation.recovering import Recovery
 
 _MOST_POINTS = 20_000
+_MOST_INTERVALS = 500
 
 
 def comparison(result: Comparison) -> Figure:
@@ -61,7 +61,10 @@ def loo(fit: Fit | ELPDDataLOO) -> Figure:
     Figure
     """
     result = fit if isinstance(fit, ELPDDataLOO) else leave_one_out.loo(fit)
-    k, before = (np.minimum(each.values, 2) for each in (result.pareto_k, result.influence_pareto_k))
+    if result.pareto_k is None:
+        raise InputError("This result has no pointwise values. Pass the fit, or circpymc.loo(fit).")
+    first_k = result.pareto_k if result.influence_pareto_k is None else result.influence_pareto_k
+    k, before = (np.minimum(each.values, 2) for each in (result.pareto_k, first_k))
     figure, (panel,) = style.panels(1, size=(7, 2.8))
     high = np.flatnonzero(before > result.good_k)
     shown = np.union1d(np.arange(0, len(k), max(1, len(k) // _MOST_POINTS)), high)
@@ -127,7 +130,7 @@ def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
         panel.axvline(row["observed"], color=style.colour(0) if row["passed"] else style.BAD, linewidth=2)
         panel.set_yticks([])
         panel.locator_params("x", nbins=4)
-        style.label(panel, "" if row["passed"] else "not reproduced", textwrap.fill(str(name), 30))
+        style.label(panel, "borderline" if row["borderline"] else "" if row["passed"] else "not reproduced", str(name))
     bins, panel = check.calibration, axes[-1]
     panel.fill_between(bins["predicted"], bins["lower"], bins["upper"], color=style.LIGHT)
     panel.plot(bins["predicted"], bins["observed"], markersize=3, linewidth=0.8, **style.look(0))
@@ -154,7 +157,7 @@ def sbc(result: Calibration) -> Figure:
     -------
     Figure
     """
-    table = style.expect(result, Calibration, "sbc").table.head(style.MOST_PANELS)
+    table, cut = _worst(style.expect(result, Calibration, "sbc").table, "p_value")
     figure, axes = style.panels(len(table), columns=6, size=(2.0, 1.7), sharey=True)
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
         rows = result.ecdf[result.ecdf["quantity"] == name]
@@ -165,11 +168,11 @@ def sbc(result: Calibration) -> Figure:
         style.label(panel, style.readable(str(name)) + ("" if row["passed"] else "\nnot uniform"))
     figure.supxlabel("rank of the true value", fontsize=9)
     figure.supylabel("ECDF − uniform", fontsize=9)
-    return style.finish(figure, f"SBC of {result.name}: {'passed' if result.passed else 'FAILED'}\n{result.runs}")
+    return style.finish(figure, f"SBC of {result.name}: {'passed' if result.passed else 'FAILED'}{cut}\n{result.runs}")
 
 
 def recovery(result: Recovery) -> Figure:
-    """Draw estimates against true values, and the correlations between their errors.
+    """Draw estimates against true values (a random 500 in a panel), and the correlations between their errors.
 
     Parameters
     ----------
@@ -180,11 +183,12 @@ def recovery(result: Recovery) -> Figure:
     -------
     Figure
     """
-    table = style.expect(result, Recovery, "recovery").table.head(style.MOST_PANELS)
+    table, cut = _worst(style.expect(result, Recovery, "recovery").table, "coverage")
     has_pairs = len(result.trade_offs) > 1
     figure, axes = style.panels(len(table) + has_pairs, columns=5, size=(2.4, 2.3))
     for panel, (name, row) in zip(axes, table.iterrows(), strict=False):
-        rows = result.estimates[result.estimates["quantity"] == name].head(500)
+        rows = result.estimates[result.estimates["quantity"] == name]
+        rows = rows.sample(min(len(rows), _MOST_INTERVALS), random_state=0)
         panel.vlines(rows["true"], rows["lower"], rows["upper"], color=style.LIGHT, linewidth=0.6)
         panel.plot(rows["true"], rows["median"], ".", markersize=3, color=style.colour(0))
         ends = [rows["true"].min(), rows["true"].max()]
@@ -198,7 +202,13 @@ def recovery(result: Recovery) -> Figure:
             axes[-1], result.trade_offs.rename(index=style.readable, columns=style.readable), (-1, 1), "PuOr"
         )
         style.label(axes[-1], "correlation of errors")
-    return style.finish(figure, f"Recovery of {result.name}, with {result.prob:.0%} intervals\n{result.runs}")
+    return style.finish(figure, f"Recovery of {result.name}, with {result.prob:.0%} intervals{cut}\n{result.runs}")
+
+
+def _worst(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, str]:
+    """As many rows as can be drawn, those lowest in a column, and the words that own up to any cut."""
+    shown = table[table[column].rank(method="first") <= style.MOST_PANELS]
+    return shown, f" (the worst {len(shown)} of {len(table)} quantities)" if len(shown) < len(table) else ""
 
 
 def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:

@@ -13,6 +13,7 @@ from circpymc.analysis import covariates, marginal
 from circpymc.analysis.descriptives import Description, describe
 from circpymc.data.curves import evidence_columns
 from circpymc.data.study import Data
+from circpymc.data.text import group_name
 from circpymc.errors import InputError, check_choice
 from circpymc.graphs.arrays import apply
 from circpymc.inference.result import Fit
@@ -36,13 +37,7 @@ def descriptives(data: Data | Description) -> Figure:
     groups, people = found.study.groups, found.participants
     shown = groups[:9]
     figure, axes = style.panels(3 + max(len(shown), 1), columns=3, size=(3.1, 2.6))
-    counts = [people.loc[people["group"] == group, "trials"] for group in groups]
-    axes[0].hist(
-        counts,
-        np.linspace(0, people["trials"].max() * 1.05, 22).tolist(),
-        stacked=True,
-        color=[style.colour(i) for i in range(len(groups))],
-    )
+    axes[0].hist(people["trials"], np.linspace(0, people["trials"].max() * 1.05, 22).tolist(), color=style.GREY)
     style.label(axes[0], "Trials", "trials for each participant", "participants")
     for i, (source, rows) in enumerate(found.evidence.groupby("source", sort=False)):
         axes[1].plot(rows["log_odds"], rows["trials"], label=source, **style.look(i + 2), linewidth=0.8, markersize=4)
@@ -60,14 +55,16 @@ def descriptives(data: Data | Description) -> Figure:
             edgecolors=style.colour(i),
         )
         axes[2].hlines(found.table.loc[group, "accuracy"], i - 0.3, i + 0.3, color="black")
-    axes[2].set_xticks(range(len(groups)), map(style.group_name, groups), rotation=30 if len(groups) > 3 else 0)
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    names = [group_name(each) for each in groups]
+    axes[2].set_xticks(range(len(groups)), names, **(slanted if max(map(len, names)) * len(names) > 32 else {}))
     style.label(axes[2], "Accuracy (open: flagged)", y="agreement with the evidence")
     legend = {}
     for panel, group in zip(axes[3:], shown, strict=True):
         legend = _curves(panel, found.curves[found.curves["group"] == group], found.curves)
         style.label(
             panel,
-            f"{style.group_name(group)} (± 1 SE)",
+            f"{group_name(group)} (± 1 SE)",
             _x_label(found.curves),
             MEASURE_LABELS[found.curves["measure"].iloc[0]],
         )
@@ -102,17 +99,21 @@ def psychometric(
     check_choice("measure", measure, table["measure"].unique())
     table = table[table["measure"] == measure]
     parts = dict(iter(table.groupby(by, observed=True))) if by else {"": table}
-    for each in participants or []:
-        check_choice("participant", each, list(parts))
-    shown = list(participants or parts)[: style.MOST_PANELS]
+    shown = ([] if participants is None else list(participants)) or list(parts)
+    for each in shown[: style.MOST_PANELS]:
+        check_choice("participant", each, parts)
+    del shown[style.MOST_PANELS :]
     is_small = len(shown) > 9
-    figure, axes = style.panels(len(shown), columns=8 if is_small else 3, size=(1.45, 1.2) if is_small else (3.4, 3.0))
+    figure, axes = style.panels(
+        len(shown), columns=8 if is_small else 3, size=(1.45, 1.2) if is_small else (3.4, 3.0), sharex=True
+    )
     legend = {}
     for panel, name in zip(axes, shown, strict=True):
         legend = _curves(panel, parts[name], table, is_small=is_small)
-        style.label(panel, style.group_name(name) if by == "group" else str(name))
+        style.label(panel, group_name(name) if by == "group" else str(name))
     figure.supylabel(MEASURE_LABELS[measure], fontsize=9)
-    for panel in axes[-(8 if is_small else 3) :]:
+    for panel in axes[-axes[0].get_gridspec().ncols :]:  # type: ignore[union-attr]
+        panel.tick_params(labelbottom=True)
         style.label(panel, x=_x_label(table))
     cut = f" ({len(shown)} of {len(parts)})" if len(shown) < len(parts) else ""
     return style.finish(
@@ -150,7 +151,7 @@ def _curves(
     if table["measure"].iloc[0] != "response_time":
         axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
     if is_small:
-        axes.set_xticks([0])
+        axes.locator_params("x", nbins=3)
     return legend
 
 

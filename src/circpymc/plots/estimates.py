@@ -79,6 +79,7 @@ def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
         style.label(panel, x=f"difference in {style.readable(parameter)}")
+    style.widen_for_rows(figure, table["contrast"])
     if isinstance(fit, pd.DataFrame):
         return style.finish(figure, "Group contrasts")
     return style.finish(
@@ -119,6 +120,7 @@ def levels(result: LevelComparison) -> Figure:
         panel.margins(x=0.15)
         name = style.readable(parameter)
         style.label(panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}")
+    style.widen_for_rows(figure, table["contrast"])
     legend = {
         "group level: every trial independent": looks["group"],
         "hierarchical: people may differ": looks["hierarchical"],

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from circpymc.data.curves import curve_points, evidence_columns
 from circpymc.data.study import Data, as_study
+from circpymc.data.text import group_name
 from circpymc.planning.confusion import ModelRecovery
 from circpymc.planning.detection import Power
 from circpymc.planning.fisher import Information
@@ -198,7 +199,7 @@ def model_selection(result: ModelSelection) -> Figure:
     )
     edges = np.r_[0, np.cumsum(np.bincount(group))] - 0.5
     people.vlines(edges[1:-1], -0.5, len(models) - 0.5, color=style.BAD)
-    people.set_xticks((edges[1:] + edges[:-1]) / 2, map(style.group_name, groups))
+    people.set_xticks((edges[1:] + edges[:-1]) / 2, map(group_name, groups))
     style.label(people, x="each participant's probability (black: 1)")
     for panel in (frequency, protected, people):
         style.rows(panel, models if panel is frequency else [""] * len(models))

@@ -3,7 +3,8 @@
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from circpymc.data.text import group_name
 from circpymc.errors import InputError
 
 # Okabe and Ito's colour-blind-safe palette.
@@ -23,6 +25,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "osD^vPX<"
 GREY, LIGHT, BAD = "#666666", "#D0D0D0", "#D55E00"
 MOST_PANELS = 80
+_LETTERS_AN_INCH = 14
 _GREEK = {"alpha": "α", "beta": "β", "kappa": "κ", "rho": "ρ", "sigma": "σ"}
 
 type Look = dict[str, Any]
@@ -74,11 +77,6 @@ def _greek(name: str) -> str:
     return _GREEK[first] + separator + rest if first in _GREEK else name if len(first) == 1 else name.replace("_", " ")
 
 
-def group_name(label: object) -> str:
-    """A group's label, with a word before it if it is only a number."""
-    return f"group {label}" if str(label).isdigit() else str(label)
-
-
 def evidence_label(column: str) -> str:
     """The axis label of a column such as 'self_log_odds'."""
     return f"{column.removesuffix('_log_odds')} (log-odds)"
@@ -102,10 +100,16 @@ def panels(
 
 
 def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | None = None) -> None:
-    """Name a panel and its axes."""
+    """Name a panel and its axes, in lines that fit its width."""
+    letters = int(_LETTERS_AN_INCH * axes.get_figure(root=True).get_figwidth() / axes.get_gridspec().ncols)  # type: ignore[union-attr]
     for setter, text in ((axes.set_title, title), (axes.set_xlabel, x), (axes.set_ylabel, y)):
         if text is not None:
-            setter(text, fontsize=9)
+            setter(wrapped(text, letters), fontsize=9)
+
+
+def wrapped(text: str, letters: int) -> str:
+    """Text in lines of at most so many letters, where its words allow."""
+    return "\n".join(textwrap.fill(line, letters, break_long_words=False) for line in text.split("\n"))
 
 
 def finish(
@@ -147,6 +151,11 @@ def rows(axes: Axes, labels: Sequence[object] | pd.Index) -> None:
     """Label a panel's rows from the top down."""
     axes.set_yticks(range(len(labels)), [str(each) for each in labels])
     axes.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def widen_for_rows(figure: Figure, labels: Iterable[object]) -> None:
+    """Make room for row labels that several panels share."""
+    figure.set_figwidth(figure.get_figwidth() + max(len(str(each)) for each in labels) / (_LETTERS_AN_INCH + 2))
 
 
 def spans_decades(values: Any) -> bool:

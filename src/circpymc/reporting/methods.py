@@ -13,22 +13,23 @@ def methods(contents: Contents) -> str:
     """Describe the data, models, sampling and checks behind a report."""
     best, fits = contents.best, contents.ranked
     study, versions = best.study, best.versions
-    options = describe_options(best.specification).replace("\n", "; ")
     sentences = [
         f"We analysed {study.description}"
         + (f", after leaving out {counted(study.left_out, 'trial')} with no response." if study.left_out else "."),
         " ".join(f"The source '{name}' was {_encoding(source)}." for name, source in study.columns.sources.items()),
         f"We fitted {_models(fits)} to the {best.specification.response.label}, with circpymc {versions['circpymc']} "
         f"(PyMC {versions['pymc']}, nutpie {versions['nutpie']}, arviz-stats {versions['arviz-stats']}).",
-        f"The estimates reported in full are those of {contents.comparison.best}"
-        + (f" ({options})." if options else "."),
     ]
-    if best.sample.state:
-        sentences += [
-            f"Its priors were the '{best.specification.prior_set}' "
-            f"set{', with changes' if best.specification.priors else ''}: {'; '.join(describe_priors(best.model))}.",
-            f"It was sampled by NUTS, in {best.run}.",
-        ]
+    for name, fit in contents.featured.items():
+        lead = "The results reported in full" if fit is best else "The group contrasts"
+        options = describe_options(fit.specification).replace("\n", "; ")
+        sentences.append(f"{lead} are those of {name}" + (f" ({options})." if options else "."))
+        if fit.sample.state:
+            sentences += [
+                f"Its priors were the '{fit.specification.prior_set}' "
+                f"set{', with changes' if fit.specification.priors else ''}: {'; '.join(describe_priors(fit.model))}.",
+                f"It was sampled by NUTS, in {fit.run}.",
+            ]
     return " ".join([*sentences, _convergence(fits), *_checks(contents)])
 
 
@@ -50,7 +51,9 @@ def _encoding(source: Encoding) -> str:
 def _models(fits: dict[str, Fit]) -> str:
     levels: dict[str, list[str]] = {}
     for fit in fits.values():
-        levels.setdefault(fit.specification.agent.label, []).append(fit.specification.level)
+        levels.setdefault(fit.specification.agent.label, []).append(
+            fit.specification.level if fit.sample.state else "no free parameters"
+        )
     return "; ".join(f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items())
 
 
@@ -80,7 +83,7 @@ def _checks(contents: Contents) -> list[str]:
         ),
         f"Predictive checks used {len(ppc(contents.best).replicates):,} simulated studies.",
     ]
-    if contents.best.sample.state:
+    if any(fit.sample.state for fit in contents.featured.values()):
         sentences.append(
             "Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed "
             "intervals."

@@ -27,8 +27,9 @@ _DPI = 150
 def report(fits: Fits, path: PathLike, *, title: str = TITLE, sbc: Sequence[Calibration] = ()) -> Path:
     """Write the findings, data, comparison, estimates, contrasts, checks and methods as one page.
 
-    The fit that predicts best is described in full. Where a fit has group values, any of its
-    pooled, group and hierarchical levels that is missing is fitted, to show the contrasts across them.
+    The fit that predicts best is described in full, and so is the one that the group contrasts come
+    from. Where a fit has group values, any of its pooled, group and hierarchical levels that is
+    missing is fitted, to show the contrasts across them.
 
     Parameters
     ----------

@@ -13,6 +13,7 @@ from circpymc.analysis.covariates import covariates, effects
 from circpymc.analysis.descriptives import describe
 from circpymc.analysis.levels import LevelComparison, at_level, compare_levels, is_true_to_level, same_design
 from circpymc.analysis.marginal import marginal_effects
+from circpymc.data.text import group_name
 from circpymc.inference.result import Fit
 from circpymc.validation.calibration import Calibration
 from circpymc.validation.comparison import Comparison, compare
@@ -34,7 +35,7 @@ class Item(NamedTuple):
 
 @dataclass
 class Contents:
-    """Everything that was run on some fits, the best of which is described in full."""
+    """Everything that was run on some fits, of which the `featured` ones are described in full."""
 
     fits: dict[str, Fit]
     calibrations: list[Calibration] = field(default_factory=list)
@@ -52,6 +53,16 @@ class Contents:
     def best(self) -> Fit:
         """The fit that predicts best."""
         return self.fits[self.comparison.best]
+
+    @property
+    def claimed(self) -> Fit:
+        """The fit on which claims about groups rest: one that lets people differ, whichever predicts best."""
+        return self.levels[0].fits["hierarchical"] if self.levels else self.best
+
+    @property
+    def featured(self) -> dict[str, Fit]:
+        """The fits that are described in full."""
+        return {self._name_of(fit): fit for fit in (self.best, self.claimed)}
 
     @property
     def ranked(self) -> dict[str, Fit]:
@@ -79,16 +90,16 @@ class Contents:
         found = [f"The study has {self.best.study.description}."]
         if len(self.fits) > 1:
             found.append(self.comparison.verdict)
-        # Claims about groups rest on the fit that lets people differ, whichever predicts best.
-        claimed = self.levels[0].fits["hierarchical"] if self.levels else self.best
-        if grouped_parameters(claimed.model):
-            contrasts = contrast_table(claimed, None, _PROB)
-            found += [_contrast_sentence(self._name_of(claimed), row) for _, row in contrasts.iterrows()]
+        if grouped_parameters(self.claimed.model):
+            found += _contrast_sentences(self._name_of(self.claimed), contrast_table(self.claimed, None, _PROB))
         found += [each.verdict for each in self.levels[:1]]
         if covariates(self.best.model):
             found.append(effects(self.best).verdict)
-        found += [ppc(self.best).verdict, sensitivity(self.best).verdict, *(each.verdict for each in self.calibrations)]
-        return found + self.best.notes
+        featured = self.featured.values()
+        found += [ppc(fit).verdict for fit in featured]
+        found += [sensitivity(fit).verdict for fit in featured if fit.sample.state]
+        found += [each.verdict for each in self.calibrations]
+        return found + list(dict.fromkeys(note for fit in featured for note in fit.notes))
 
     def sections(self) -> dict[str, list[Item]]:
         """The body of the report, under its headings."""
@@ -147,17 +158,18 @@ class Contents:
                 if heading in ("Options", "Priors", "Sampling")
             )
             if fit.sample.state:
-                figure = plots.posteriors(fit) if fit is self.best else None
+                figure = plots.posteriors(fit) if name in self.featured else None
                 yield Item(
                     f"Estimates of {name}",
                     f"Intervals hold {_PROB:.0%}.\n{facts}",
                     fit.summary(_PROB),
                     figure,
-                    fit is not self.best,
+                    name not in self.featured,
                 )
+        for name, fit in self.featured.items():
+            if fit.model.structure.effects:
+                yield Item(f"Shrinkage under {name}", figure=plots.participants(fit))
         name, best = self.comparison.best, self.best
-        if best.model.structure.effects:
-            yield Item(f"Shrinkage under {name}", figure=plots.participants(best))
         if covariates(best.model):
             slopes = effects(best)
             yield Item(
@@ -178,14 +190,14 @@ class Contents:
                 yield Item(
                     f"Contrasts of {name}",
                     table=contrast_table(fit, None, _PROB).drop(columns=["group", "reference"]),
-                    is_folded=fit is not self.best,
+                    is_folded=name not in self.featured,
                 )
 
     def _predictive(self) -> Iterator[Item]:
         for name, fit in self.ranked.items():
             check = ppc(fit)
             title = f"Predictive check of {name}"
-            if fit is self.best:
+            if name in self.featured:
                 yield Item(title, check.verdict, check.table, plots.ppc(check))
                 yield Item(f"Psychometric curves of {name}", figure=plots.psychometric(check, "group"))
             else:
@@ -199,8 +211,8 @@ class Contents:
                     f"Sensitivity of {name}",
                     found.verdict,
                     found.table,
-                    plots.sensitivity(found) if fit is self.best else None,
-                    fit is not self.best,
+                    plots.sensitivity(found) if name in self.featured else None,
+                    name not in self.featured,
                 )
 
 
@@ -210,10 +222,20 @@ def _is_same_model(fit: Fit, other: Fit) -> bool:
     return level != "individual" and is_true_to_level(other) and mine == theirs and same_design(fit.study, other.study)
 
 
-def _contrast_sentence(name: str, row: pd.Series) -> str:
-    group, reference = (
-        f"group {label}" if str(label).isdigit() else label for label in (row["group"], row["reference"])
+def _contrast_sentences(name: str, contrasts: pd.DataFrame) -> list[str]:
+    """Every contrast of two groups; of more groups, only the clear ones."""
+    if contrasts["contrast"].nunique() == 1:
+        return [_contrast_sentence(name, row) for _, row in contrasts.iterrows()]
+    clear = contrasts[(contrasts["lower"] > 0) | (contrasts["upper"] < 0)]
+    tally = (
+        f"Under {name}, {len(clear)} of {len(contrasts)} contrasts have a {_PROB:.0%} interval that excludes zero. "
+        f"With no true differences, up to about {(1 - _PROB) * len(contrasts):.0f} would by chance."
     )
+    return [tally, *(_contrast_sentence(name, row) for _, row in clear.iterrows())]
+
+
+def _contrast_sentence(name: str, row: pd.Series) -> str:
+    group, reference = group_name(row["group"]), group_name(row["reference"])
     numbers = f"difference {row['median']:.3g}, {_PROB:.0%} interval {row['lower']:.3g} to {row['upper']:.3g}"
     if row["lower"] > 0 or row["upper"] < 0:
         return (

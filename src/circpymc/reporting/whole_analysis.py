@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from circpymc.inference.fitting import fit, prepare
 from circpymc.inference.result import Fit, load
 from circpymc.inference.sampling import stored_values
 from circpymc.models.agents import AGENTS, CHAPTER_AGENTS
+from circpymc.models.model import Model
 from circpymc.models.specification import unsuitable
 from circpymc.plots.style import to_bytes
 from circpymc.progress import progress_bar
@@ -21,7 +23,7 @@ from circpymc.reporting.page import TITLE, render
 from circpymc.reporting.sections import Contents
 from circpymc.reporting.tables import to_csv
 from circpymc.validation.calibration import sbc
-from circpymc.validation.leave_one_out import loo
+from circpymc.validation.comparison import compare
 from circpymc.validation.runner import fingerprint
 
 _BEST_KEPT = 2
@@ -67,7 +69,8 @@ def analyze(
     def fitted(agent: str, level: str) -> Fit:
         name = f"fits/{agent}-{level}.nc"
         if folder.has(name):
-            return load(out / name)
+            saved = load(out / name)  # It holds only the model's columns, and the tables need the trials' ids.
+            return replace(saved, model=Model(saved.specification, study))
         result = fit(study, agent, level, **running, **arguments)
         result.save(out / name)
         folder.add(name)
@@ -76,9 +79,7 @@ def analyze(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
         pooled = {name: fitted(name, "pooled") for name in candidates}
-        ranked = sorted(
-            (name for name in candidates if pooled[name].sample.state), key=lambda name: -loo(pooled[name]).elpd
-        )
+        ranked = [name for name in compare(pooled).table.index if pooled[name].sample.state]
         chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
         fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
         contents = Contents({each.name: each for each in fits})
@@ -103,8 +104,9 @@ def _write(folder: Folder, contents: Contents) -> None:
         "Comparison by participant": contents.comparison.by_participant,
         f"Latent signals of {best.name}": signal_table(best, None).rename_axis("row"),
     }
-    if any(each.kind == "participant" for each in best.model.quantities):
-        tables[f"Participant estimates of {best.name}"] = estimate_table(best, 0.9)
+    for name, each in contents.featured.items():
+        if any(quantity.kind == "participant" for quantity in each.model.quantities):
+            tables[f"Participant estimates of {name}"] = estimate_table(each, 0.9)
     for title, table in tables.items():
         folder.add(f"tables/{file_stem(title)}.csv", to_csv(table))
     for item in items:

@@ -30,6 +30,7 @@ from circpymc.validation.runner import Result, Runner
 
 THINNED_DRAWS = 99
 _PARTICIPANTS_TESTED = 3
+_ENOUGH_REPLICATES = 100
 _POINTS = np.arange(5, THINNED_DRAWS + 1, 5) / (THINNED_DRAWS + 1)
 
 
@@ -76,7 +77,9 @@ class Calibration(Finding):
         elif not self.passed:
             outcome = "FAILED. The ranks look uniform, but too many replicates did not converge."
         else:
-            outcome = f"passed. The ranks are uniform for all {tested}."
+            outcome = f"passed. The ranks look uniform for all {tested}."
+            if len(self.ranks) < _ENOUGH_REPLICATES:
+                outcome += f" Fewer than {_ENOUGH_REPLICATES} replicates can miss even a large fault."
         return f"SBC of {self.name}: {outcome} {self.runs}"
 
 

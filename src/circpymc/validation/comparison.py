@@ -12,13 +12,15 @@ import xarray as xr
 from circpymc.data.cells import distinct
 from circpymc.data.curves import evidence_levels
 from circpymc.data.study import Study
-from circpymc.errors import InputError, check_choice
+from circpymc.errors import InputError, check_choice, listed
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
-from circpymc.validation.leave_one_out import loo
+from circpymc.validation.leave_one_out import loo, standard_error
 from circpymc.validation.new_people import loo_participants
 
 type Fits = Fit | Mapping[str, Fit] | Sequence[Fit]
+
+_FEWEST_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,11 +61,12 @@ class Comparison(Finding):
             rest = table.iloc[1:]
             close = rest.index[(-rest["elpd_diff"] < 4) | (-rest["elpd_diff"] < 2 * rest["dse"])]
             text += f" {rest.index[0]} is {abs(rest['elpd_diff'].iloc[0]):,.1f} behind (SE {rest['dse'].iloc[0]:.1f})."
-            text += (
-                f" The data do not clearly separate {self.best} from {', '.join(close)}."
-                if len(close)
-                else " The lead is clear."
-            )
+            if len(close):
+                text += f" The data do not clearly separate {self.best} from {', '.join(close)}."
+            elif len(self.pointwise) < _FEWEST_POINTS:
+                text += f" With so few {self.leave_out}s, the SE cannot show whether that lead is clear."
+            else:
+                text += " The lead is clear."
         if doubtful := list(table.index[table["unreliable"] > 0]):
             text += f" Some pointwise values of {', '.join(doubtful)} are unreliable."
         return unconverged(list(table.index[~table["converged"]])) + text
@@ -98,6 +101,7 @@ def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
         pointwise, unreliable = _by_new_people(named, study)
         results = {name: _as_elpd(values.to_numpy()) for name, values in pointwise.items()}
         participant, group = np.arange(len(study.participants)), study.group_of_participant
+    _check_all_possible(pointwise, leave_out)
     table = _rank(results)
     table["unreliable"], table["converged"] = (
         pd.Series(unreliable),
@@ -126,11 +130,11 @@ def name_fits(fits: Fits) -> dict[str, Fit]:
     if isinstance(fits, Mapping):
         named = {str(name): as_fit(fit) for name, fit in fits.items()}
     else:
-        listed = [as_fit(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
-        names = [fit.name for fit in listed]
+        given = [as_fit(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
+        names = [fit.name for fit in given]
         named = {
             name if names.count(name) == 1 else f"{name} #{i + 1}": fit
-            for i, (name, fit) in enumerate(zip(names, listed, strict=True))
+            for i, (name, fit) in enumerate(zip(names, given, strict=True))
         }
     if not named:
         raise InputError("Give at least one fit.")
@@ -175,10 +179,22 @@ def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame,
     return pd.DataFrame(columns, study.participants.rename("participant")), unreliable
 
 
+def _check_all_possible(pointwise: pd.DataFrame, leave_out: str) -> None:
+    """One point with no probability would decide a ranking by itself."""
+    for name, values in pointwise.items():
+        if len(impossible := pointwise.index[~np.isfinite(values)]):
+            where = "the trial with index" if leave_out == "trial" else "participant"
+            raise InputError(
+                f"{name!r} cannot be ranked: fitted to the rest, it gives no probability to {where} "
+                f"{listed(impossible, 5)}. A response faster than any plausible non-decision time does this. Remove "
+                "anticipations, let non_decision_time vary between people, or leave this fit out."
+            )
+
+
 def _as_elpd(values: np.ndarray) -> arviz_stats.ELPDDataLOO:
     return arviz_stats.ELPDDataLOO(
         elpd=values.sum(),
-        se=np.sqrt(len(values) * values.var()),
+        se=standard_error(values),
         p=0.0,
         n_samples=1,
         n_data_points=len(values),
@@ -204,7 +220,7 @@ def _rank(results: Mapping[str, arviz_stats.ELPDDataLOO]) -> pd.DataFrame:
     table = table.sort_values("elpd", ascending=False, kind="stable").rename_axis("model")
     leader = results[table.index[0]].elpd_i.values
     table["elpd_diff"] = table["elpd"] - table["elpd"].iloc[0]
-    table["dse"] = [np.sqrt(len(leader) * np.var(results[name].elpd_i.values - leader)) for name in table.index]
+    table["dse"] = [standard_error(results[name].elpd_i.values - leader) for name in table.index]
     return table.assign(weight=pd.Series(weights).round(6) + 0.0)
 
 

@@ -78,6 +78,14 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
     return special.logsumexp(values, axis=-1) - np.log(values.shape[-1])
 
 
+def standard_error(pointwise: np.ndarray, counts: np.ndarray | None = None) -> float:
+    """That of a total of pointwise values, each of which occurs `counts` times."""
+    if not np.isfinite(pointwise).all():
+        return np.inf
+    counts = np.ones(len(pointwise)) if counts is None else counts
+    return float(np.sqrt(counts @ (pointwise - np.average(pointwise, weights=counts)) ** 2))
+
+
 def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
     integrator = Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 101)))
     if not integrator.keys:
@@ -125,10 +133,9 @@ def _as_arviz(cells: Cells, pointwise: Smoothed, first_k: np.ndarray, rows: np.n
         return template.copy(deep=False, data=values[cells.trials.code])
 
     counts = cells.trials.total()
-    elpd = counts @ pointwise.elpd
     return ELPDDataLOO(
-        elpd=float(elpd),
-        se=float(np.sqrt(counts @ (pointwise.elpd - elpd / len(rows)) ** 2)),
+        elpd=float(counts @ pointwise.elpd),
+        se=standard_error(pointwise.elpd, counts),
         p=float(counts @ (pointwise.lpd - pointwise.elpd)),
         n_samples=draws,
         n_data_points=len(rows),

@@ -14,7 +14,7 @@ from circpymc.inference.sampling import Sample
 from circpymc.inference.settings import child_seed
 from circpymc.models.model import Model, count_draws
 from circpymc.validation.integration import Integrator
-from circpymc.validation.leave_one_out import log_mean_exp, refit
+from circpymc.validation.leave_one_out import log_mean_exp, refit, standard_error
 from circpymc.validation.psis import good_k, psis_loo
 from circpymc.validation.runner import Result, Runner, fingerprint
 
@@ -38,12 +38,12 @@ class NewPeople(Finding):
     @property
     def elpd(self) -> float:
         """The total over participants."""
-        return float(self.table["elpd"].sum())
+        return float(self.table["elpd"].sum(skipna=False))
 
     @property
     def se(self) -> float:
         """Its standard error, from the spread between participants."""
-        return float(np.sqrt(len(self.table) * self.table["elpd"].var(ddof=0)))
+        return standard_error(self.table["elpd"].to_numpy())
 
     @property
     def verdict(self) -> str:
@@ -106,7 +106,7 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
     for members, result in zip(held_out, results, strict=True):
         if "error" not in result:
             table.loc[table.index[members], "elpd"] = result["elpd"]
-            table.loc[table.index[members], "reliable"] = bool(result["converged"])
+            table.loc[table.index[members], "reliable"] = result["converged"] & np.isfinite(result["elpd"])
     fit.cache["new people", folds] = NewPeople(table, fit.name, fit.converged)
     return fit.cache["new people", folds]
 
@@ -127,7 +127,7 @@ def _by_importance(fit: Fit) -> pd.DataFrame:
             smoothed = psis_loo(marginal[None])
             rows.append((smoothed.elpd.item(), smoothed.k.item()))
     table = pd.DataFrame(rows, columns=["elpd", "pareto_k"])
-    return table.assign(reliable=table["pareto_k"] <= good_k(draws))
+    return table.assign(reliable=(table["pareto_k"] <= good_k(draws)) & np.isfinite(table["elpd"]))
 
 
 def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:

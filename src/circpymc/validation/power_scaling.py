@@ -14,10 +14,16 @@ from circpymc.inference.result import Fit, as_fit
 from circpymc.inference.settings import child_seed
 from circpymc.models.model import Model, count_draws
 
-CONFLICT, UNINFORMED, ROBUST = "conflicts with the prior", "barely informed", "robust"
+CONFLICT, UNINFORMED, SENSITIVE, ROBUST = "conflicts with the prior", "barely informed", "sensitive", "robust"
+_SENTENCES = {
+    CONFLICT: "The prior pulls against the data for {}.",
+    UNINFORMED: "The data barely inform {}.",
+    SENSITIVE: "Both the prior and the data shape {}.",
+}
 _POWERS = (0.99, 1.01)
 _PRIOR_DRAWS = 4000
 _WEAK_CONTRACTION = 0.25
+_PRIOR_TAIL = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,9 +59,8 @@ class Sensitivity(Finding):
             return head + (
                 "no value depends much on the prior." if len(self.table) else "it has no parameters, and so no prior."
             )
-        sentences = {CONFLICT: "The prior pulls against the data for {}.", UNINFORMED: "The data barely inform {}."}
-        found = {diagnosis: self.table.index[self.table["diagnosis"] == diagnosis] for diagnosis in sentences}
-        details = [sentences[diagnosis].format(_some(list(names))) for diagnosis, names in found.items() if len(names)]
+        found = {diagnosis: self.table.index[self.table["diagnosis"] == diagnosis] for diagnosis in _SENTENCES}
+        details = [_SENTENCES[kind].format(_some(list(names))) for kind, names in found.items() if len(names)]
         return head + f"{len(self.flagged)} of {len(self.table)} values depend on the prior. " + " ".join(details)
 
 
@@ -85,8 +90,7 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
 
 def _assess(fit: Fit, threshold: float) -> Sensitivity:
     model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
-    has_typical = {each.parameter for each in model.quantities if each.kind == "typical"}
-    shown = [each for each in model.quantities if each.kind != "participant" or each.parameter not in has_typical]
+    shown = model.headline
     rng = np.random.default_rng(child_seed(fit.run.seed, 104))
     prior = model.report(
         model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown)
@@ -107,12 +111,13 @@ def _assess(fit: Fit, threshold: float) -> Sensitivity:
     table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("parameter")
     by_prior, by_data = table["prior"] >= threshold, table["likelihood"] >= threshold
     is_vague = table["contraction"] < _WEAK_CONTRACTION
+    expected = pd.DataFrame(prior_draws)
+    # Power-scaling alone flags most values of a sound model, so a conflict must also lie in the prior's tail.
+    is_far = ~(expected < table["posterior_median"]).mean().between(_PRIOR_TAIL, 1 - _PRIOR_TAIL)
     table["diagnosis"] = np.select(
-        [by_prior & by_data & ~is_vague, by_prior | is_vague], [CONFLICT, UNINFORMED], ROBUST
+        [by_prior & is_far, is_vague | (by_prior & ~by_data), by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
     )
-    return Sensitivity(
-        table, pd.DataFrame(prior_draws), pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged
-    )
+    return Sensitivity(table, expected, pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged)
 
 
 class _Scaler:

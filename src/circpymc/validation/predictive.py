@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from circpymc.data.cells import Distinct, distinct
+from circpymc.data.cells import distinct
 from circpymc.data.curves import curve_points
-from circpymc.data.study import Data, Study, as_study
+from circpymc.data.layouts import CHOICE_NAMES
+from circpymc.data.study import Data, Study, as_frame, as_study
+from circpymc.data.table import find_column
 from circpymc.errors import check_count, check_share
 from circpymc.inference import prediction
 from circpymc.inference.findings import Finding, unconverged
@@ -20,10 +21,9 @@ from circpymc.inference.settings import child_seed, fresh_seed
 from circpymc.models.agents import Agent
 from circpymc.models.model import Draws, Model, count_draws, take_draws
 from circpymc.models.specification import specify
+from circpymc.validation.discrepancies import averaging, judge, of_means, of_shapes, participant_averages
 
 MEASURE_LABELS = {"choice": "P(red)", "rating": "rating", "response_time": "response time (s)"}
-_RATES = {"choice": "choice rate", "rating": "mean rating", "response_time": "mean response time"}
-_ERROR_RATE = 0.05
 _CALIBRATION_BINS = 10
 _TRIALS_AT_ONCE = 2**20
 _MOST_REPLICATED_POINTS = 20_000_000
@@ -39,14 +39,15 @@ class PredictiveCheck(Finding):
     ----------
     table : DataFrame
         For each statistic: its ``observed`` value, the ``median`` and interval of its replicates,
-        a ``p_value``, and whether it ``passed``. The error rate over all of them is 5%.
+        a ``p_value``, whether it ``passed``, and whether that is ``borderline``: within Monte Carlo
+        error of the limit. The error rate over all of them is 5%.
     replicates : DataFrame
         Each statistic in each simulated study.
     curves : dict
         Under None, "group" and "participant": each evidence cell's ``observed`` mean, its
         ``predicted`` one, and the interval of its replicates.
     calibration : DataFrame
-        The same, for trials binned by what the model predicts.
+        The same, for trials binned by what the model predicts for their evidence and group.
     """
 
     replicates: pd.DataFrame
@@ -59,8 +60,8 @@ class PredictiveCheck(Finding):
 
     @property
     def passed(self) -> bool:
-        """Whether the model reproduces every statistic."""
-        return bool(self.table["passed"].all())
+        """Whether there are responses, and the model reproduces every statistic of them."""
+        return bool((self.table["passed"] & self.table["observed"].notna()).all())
 
     @property
     def verdict(self) -> str:
@@ -71,13 +72,19 @@ class PredictiveCheck(Finding):
         )
         if self.table["observed"].isna().all():
             return head + "the design has no responses, so the table shows only what the model expects."
-        if self.passed:
-            return head + f"passed. It reproduces all {len(self.table)} statistics."
-        misses = [
-            f"{name} (observed {row['observed']:.3g}, simulated {row['lower']:.3g} to {row['upper']:.3g})"
-            for name, row in self.table[~self.table["passed"]].iterrows()
-        ]
-        return head + f"FAILED. It does not reproduce the {'; the '.join(misses)}."
+        is_close = self.table["borderline"]
+        missed, close = (_described(self.table[rows]) for rows in (~self.table["passed"] & ~is_close, is_close))
+        doubt = f" It may not reproduce the {close}; more draws would tell." if close else ""
+        if missed:
+            return head + f"FAILED. It does not reproduce the {missed}.{doubt}"
+        return head + (f"borderline.{doubt}" if close else f"passed. It reproduces all {len(self.table)} statistics.")
+
+
+def _described(statistics: pd.DataFrame) -> str:
+    return "; the ".join(
+        f"{name} (observed {row['observed']:.3g}, simulated {row['lower']:.3g} to {row['upper']:.3g})"
+        for name, row in statistics.iterrows()
+    )
 
 
 def ppc(fit: Fit, *, draws: int = 1000, prob: float = 0.9, seed: int | None = None) -> PredictiveCheck:
@@ -85,7 +92,7 @@ def ppc(fit: Fit, *, draws: int = 1000, prob: float = 0.9, seed: int | None = No
 
     The statistics are the overall mean response, the misfit of the psychometric curves (overall
     and by group), calibration, and the spread between participants, both in their mean response
-    and in how closely they follow each source.
+    and in how closely they follow each source. Ratings and response times add their own spread.
 
     Parameters
     ----------
@@ -140,7 +147,10 @@ def prior_ppc(
     if isinstance(data, Fit):
         built, seed = data.model, data.run.seed if seed is None else seed
     else:
-        study = as_study(data, has_responses=not isinstance(data, Study))
+        trials = data if isinstance(data, Study) else as_frame(data)
+        study = as_study(
+            trials, has_responses=isinstance(trials, pd.DataFrame) and bool(find_column(trials, *CHOICE_NAMES))
+        )
         built = Model(specify(study, model, level, **options), study)
     rng = np.random.default_rng(fresh_seed(seed))
     return PredictiveCheck(
@@ -154,12 +164,12 @@ def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.G
     points = {by: curve_points(study, by) for by in (None, "group", "participant")}
     first = response.observes[0]
     some = take_draws(state, slice(None, None, max(1, draws // 100)))
-    predicted = (
-        prediction.summarise(model, prediction.Target(study, cells, some), "expected", None).iloc[:, 0].to_numpy()
-    )
+    own = prediction.summarise(model, prediction.Target(study, cells, some), "expected", None).iloc[:, 0].to_numpy()
+    # A participant's own prediction follows their responses, so bins of it would make a true model look wrong.
+    predicted = (averaging(points["group"].trials) @ own)[points["group"].trials.code]
     bins = distinct([np.minimum((predicted * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)], len(study))
-    averages = {"all": _averaging(distinct([], len(study))), "calibration": _averaging(bins)}
-    averages |= {f"curve {by}": _averaging(each.trials) for by, each in points.items()} | _participant_averages(study)
+    averages = {"all": averaging(distinct([], len(study))), "calibration": averaging(bins)}
+    averages |= {f"curve {by}": averaging(each.trials) for by, each in points.items()} | participant_averages(study)
     # Replicates of every participant's every cell would outgrow memory in the largest studies.
     enough = {name: max(20, _MOST_REPLICATED_POINTS // matrix.shape[0]) for name, matrix in averages.items()}
 
@@ -171,19 +181,23 @@ def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.G
     parts: dict[tuple[str, str], list[np.ndarray]] = {
         (m, name): [matrix @ observed[m][:, None]] for m in observed for name, matrix in averages.items()
     }
+    shapes = [of_shapes({m: values[:, None] for m, values in observed.items()}, predicted[:, None])]
     step = max(1, _TRIALS_AT_ONCE // len(study))
     for start in range(0, draws, step):
         size = min(step, draws - start)
         simulated = response.observed(
             model.draw_outcomes(rng, cells, take_draws(state, slice(start, start + size)), size)
         )
+        shapes.append(of_shapes(simulated, predicted[:, None]))
         for (measure, name), found in parts.items():
             if start < enough[name] or name != "curve participant":
                 found.append(averages[name] @ simulated[measure])
     # In each array the first column is the real study, and the rest are its replicates.
     means = {key: np.concatenate(found, axis=1) for key, found in parts.items()}
 
-    table, replicates = _test(_statistics(means, study, first), prob)
+    statistics = of_means(means, study, first)
+    statistics |= {name: (np.concatenate([each[name] for each in shapes]), True) for name in shapes[0]}
+    table, replicates = judge(statistics, prob), pd.DataFrame({name: each[0][1:] for name, each in statistics.items()})
     curves = {
         by: pd.concat(
             [_banded(each.table.assign(measure=m), means[m, f"curve {by}"], prob) for m in observed], ignore_index=True
@@ -192,84 +206,6 @@ def _check(model: Model, state: Draws, draws: int, prob: float, rng: np.random.G
     }
     calibration = pd.DataFrame({"measure": first, "trials": bins.total().astype(int)})
     return table, replicates, curves, _banded(calibration, means[first, "calibration"], prob)
-
-
-def _averaging(rows: Distinct, weights: np.ndarray | None = None) -> sparse.csr_array:
-    """The matrix that takes a mean over the trials of each kind."""
-    values = (1.0 if weights is None else weights) / rows.total()[rows.code]
-    return sparse.csr_array((values, (rows.code, np.arange(len(rows.code)))))
-
-
-def _participant_averages(study: Study) -> dict[str, sparse.csr_array]:
-    """Each person's mean response, and how much higher it is when a source says red than green."""
-    if len(study.participants) == len(study.groups):
-        return {}
-    people = distinct([study.participant.codes], len(study))
-    averages = {"person": _averaging(people)}
-    for role, log_odds in study.log_odds_by_role().items():
-        side = np.sign(log_odds)
-        side -= (people.total(side) / people.total())[people.code]
-        variance = (people.total(side**2) / people.total())[people.code]
-        if variance.any():
-            averages[f"following {role}"] = _averaging(people, 2 * side / np.where(variance > 0, variance, 1))
-    return averages
-
-
-def _statistics(
-    means: Mapping[tuple[str, str], np.ndarray], study: Study, first: str
-) -> dict[str, tuple[np.ndarray, bool]]:
-    """Each statistic's values, and whether a small one counts against the model too."""
-    found = {}
-    for (measure, name), values in means.items():
-        of = "" if measure == first else " of response times"
-        if name == "all":
-            found[_RATES[measure]] = values[0], True
-        elif name == "curve None":
-            found[f"psychometric misfit{of}"] = _misfit(values), False
-        elif name == "curve group" and len(study.groups) > 1:
-            found[f"psychometric misfit by group{of}"] = _misfit(values), False
-        elif name == "calibration" and measure == first:
-            found["calibration misfit"] = _misfit(values), False
-        elif name == "person":
-            found[f"spread between participants in {_RATES[measure]}"] = (_spread(values, study), True)
-        elif name.startswith("following") and measure == first:
-            found[f"spread between participants in {name}"] = _spread(values, study), True
-    return found
-
-
-def _misfit(values: np.ndarray) -> np.ndarray:
-    """Mean squared distance from the replicates' mean, in their standard deviations.
-
-    The real study counts towards the scale like any replicate, which keeps them exchangeable.
-    """
-    pool = values[:, 1:] if np.isnan(values[:, 0]).all() else values
-    variance = pool.var(axis=1, keepdims=True)
-    return ((values - pool.mean(axis=1, keepdims=True)) ** 2 / np.where(variance > 1e-20, variance, np.inf)).mean(
-        axis=0
-    )
-
-
-def _spread(values: np.ndarray, study: Study) -> np.ndarray:
-    """The standard deviation between participants of the same group."""
-    groups = distinct([study.group_of_participant], len(values))
-    deviations = values - (_averaging(groups) @ values)[groups.code]
-    return np.sqrt((deviations**2).sum(axis=0) / (len(values) - groups.size))
-
-
-def _test(statistics: Mapping[str, tuple[np.ndarray, bool]], prob: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = {}
-    for name, (values, is_two_sided) in statistics.items():
-        observed, simulated = values[0], values[1:]
-        above, below = (np.mean(simulated >= observed - 1e-12), np.mean(simulated <= observed + 1e-12))
-        p_value = np.nan if np.isnan(observed) else min(1.0, 2 * min(above, below)) if is_two_sided else above
-        rows[name] = {
-            "observed": observed,
-            **{end: float(value) for end, value in interval(simulated, prob).items()},
-            "p_value": p_value,
-        }
-    table = pd.DataFrame(rows).T.rename_axis("statistic")
-    table["passed"] = ~(table["p_value"] < _ERROR_RATE / len(table))
-    return table, pd.DataFrame({name: values[1:] for name, (values, _) in statistics.items()})
 
 
 def _banded(table: pd.DataFrame, values: np.ndarray, prob: float) -> pd.DataFrame:

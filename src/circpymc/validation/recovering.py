@@ -29,7 +29,7 @@ from circpymc.validation.replicates import (
 )
 from circpymc.validation.runner import Result, Runner
 
-_WEAK_CONTRACTION = 0.5
+_WELL_RECOVERED = 0.5
 _TRADE_OFF = 0.5
 
 
@@ -42,7 +42,9 @@ class Recovery(Finding):
     table : DataFrame
         For each quantity (all participants together): the ``correlation`` of truth and estimate,
         ``bias`` and its error, ``rmse``, the intervals' ``coverage`` and its error, and
-        ``contraction``, the share of the prior's variance that the data remove.
+        ``contraction``, the share of the prior's variance that the data remove. Participants
+        drawn from a population are judged by their distances from their group's mean, so their
+        ``contraction`` is the share of that spread which is recovered.
     estimates : DataFrame
         The ``true`` value, ``median`` and interval in each replicate, on the natural scale.
     trade_offs : DataFrame
@@ -64,7 +66,7 @@ class Recovery(Finding):
         margin = stats.norm.isf(0.05 / len(table)) * table["coverage_se"]
         missed, vague = (
             table.index[table["coverage"] + margin < self.prob],
-            table.index[table["contraction"] < _WEAK_CONTRACTION],
+            table.index[table["contraction"] < _WELL_RECOVERED],
         )
         pairs = self.trade_offs.where(np.triu(np.ones(self.trade_offs.shape, bool), 1)).stack()
         traded = [f"{a} with {b} ({r:+.2f})" for (a, b), r in pairs[pairs.abs() > _TRADE_OFF].items()]
@@ -74,7 +76,9 @@ class Recovery(Finding):
                 f"the {self.prob:.0%} intervals miss too often for {', '.join(missed)}."
                 if len(missed)
                 else f"the {self.prob:.0%} intervals hold the truth as often as they should.",
-                f"The data say little about {', '.join(vague)}." if len(vague) else "The data inform every quantity.",
+                f"The data remove under half of the uncertainty about {', '.join(vague)}."
+                if len(vague)
+                else "The data inform every quantity.",
                 *([f"Errors trade off: {'; '.join(traded)}."] if traded else []),
                 str(self.runs),
             ]
@@ -127,6 +131,7 @@ def recovery(
     runs = Runs.of(results)
     estimates = tabulate(planned.model, results, runs)
     table = _score(estimates, _prior_variances(planned, seed))
+    table.update(_within_groups(planned.model, estimates))
     natural = estimates[["replicate", "quantity", "label", "true", "median", "lower", "upper"]]
     return Recovery(table, natural, _trade_offs(planned.model, estimates), runs, planned.model.name, prob, seed)
 
@@ -192,6 +197,23 @@ def _score(estimates: pd.DataFrame, prior_variance: dict[str, float]) -> pd.Data
             "contraction": 1 - each["link_variance"].mean() / prior_variance[name],
         }
     return pd.DataFrame(rows).T.rename_axis("quantity")
+
+
+def _within_groups(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
+    """Learning a group's mean must not count as learning about its members."""
+    own = estimates[(estimates["kind"] == "participant") & bool(model.structure.effects)]
+    values = own[["link_true", "link_mean"]]
+    group = model.study.group_of_participant[own["position"]]
+    distances = values - values.groupby([own["replicate"], own["quantity"], group]).transform("mean")
+    rows = {
+        name: {
+            "correlation": each["link_true"].corr(each["link_mean"]),
+            "contraction": 1 - (each["link_mean"] - each["link_true"]).var() / each["link_true"].var(),
+        }
+        for name, each in distances.groupby(own["quantity"])
+        if (each.std() > 1e-9).all()
+    }
+    return pd.DataFrame.from_dict(rows, "index")
 
 
 def _trade_offs(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
