@@ -77,7 +77,7 @@ def test_renaming_participants_changes_nothing(trials, fitted):
 
 def test_a_second_fit_of_the_same_structure_compiles_nothing(fitted, monkeypatch):
     fitted(), fitted("ci_loops", "pooled")
-    monkeypatch.setattr(kernel, "cached_cfunc", None)
+    monkeypatch.setattr(kernel, "c_function", None)
     other = small_study(3, seed=2).assign(group=lambda frame: frame.participant % 3)
     assert all(
         cp.fit(other, level=level, **QUIET).converged for level in ("hierarchical", "pooled", "group", "individual")
@@ -242,7 +242,7 @@ def test_ctrl_c_stops_sampling_and_returns_no_half_fit():
     assert output == b""
 
 
-def test_two_processes_share_an_empty_compile_cache(tmp_path, monkeypatch):
+def test_two_processes_share_an_empty_compile_cache_and_survive_a_damaged_one(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
     command = [
         sys.executable,
@@ -253,6 +253,9 @@ def test_two_processes_share_an_empty_compile_cache(tmp_path, monkeypatch):
     ]
     together = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     outputs = {each.communicate()[0] for each in together} | {subprocess.check_output(command)}
-    assert len(outputs) == 1
+    cached = list(tmp_path.glob("circpymc/*.zip"))
+    assert len(cached) == 2
+    for file in cached:
+        file.write_bytes(file.read_bytes()[:500] + bytes(100) + file.read_bytes()[600:])
+    assert outputs == {subprocess.check_output(command)}
     assert b"converged" in outputs.pop()
-    assert list(tmp_path.rglob("*.nbc"))

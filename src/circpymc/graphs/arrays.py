@@ -1,5 +1,6 @@
 """Running a program in NumPy, over many draws at once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -43,11 +44,24 @@ def _program_of(function: Callable[[Any], Any]) -> Program:
     return flatten(inputs, [function(inputs.real("x", "x"))])
 
 
+@lru_cache(maxsize=256)
+def _last_reads(program: Program) -> dict[int, list[int]]:
+    """The vectors that are spent after each step. Freeing them lets later ones reuse warm memory."""
+    steps, spent = program.steps, defaultdict(list)
+    last = {arg: i for i, step in enumerate(steps) for arg in step.args}
+    shared = {arg for step in steps if step.op not in PRIMITIVES for arg in step.args}
+    for arg in last.keys() - shared - set(program.outputs):
+        if steps[arg].axis is not None:
+            spent[last[arg]].append(arg)
+    return spent
+
+
 class _Runner:
     def __init__(self, program: Program, arrays: Arrays) -> None:
         self.steps, self.arrays = program.steps, arrays
         self.ndim = max((array.ndim for array in arrays.values()), default=1)
         self.lengths = {key.axis: len(array) for key, array in arrays.items()}
+        self._last_read_by = _last_reads(program)
         self._results: dict[bytes | None, dict[int, np.ndarray]] = {}
 
     def compute(self, wanted: Sequence[int], rows: np.ndarray | None) -> list[np.ndarray]:
@@ -60,6 +74,8 @@ class _Runner:
                 pending.extend(self.steps[i].args if self.steps[i].op in PRIMITIVES and self._is_local(i, rows) else ())
         for i in sorted(needed):
             results[i] = self._step(i, rows, results) if self._is_local(i, rows) else self.compute([i], None)[0]
+            for arg in self._last_read_by.get(i, ()):
+                results.pop(arg, None)
         return [results[i] for i in wanted]
 
     def _is_local(self, i: int, rows: np.ndarray | None) -> bool:

@@ -1,30 +1,26 @@
-"""Compiling a log-density and its gradient into one Numba function that nutpie can call."""
+"""Compiling a log-density and its gradient into one C function that nutpie can call."""
 
 import ctypes
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from circpymc.graphs.inputs import Arrays, Key
 from circpymc.graphs.loops import Loop, schedule
+from circpymc.graphs.machine_code import CFunction, c_function
 from circpymc.graphs.program import Program
 from circpymc.graphs.vector_math import DOUBLE, EMITTERS, INT
 
-_DOUBLES = types.CPointer(types.double)
-_LOG_DENSITY = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
-_NOT_FINITE = 3  # A positive code makes nutpie count a divergence rather than stop.
+_DOUBLES, _BYTES = DOUBLE.as_pointer(), ir.IntType(8).as_pointer()
+# It takes the position's size, the position, room for the gradient and the log-density, and the table.
+_LOG_DENSITY = ir.FunctionType(INT, [INT, _DOUBLES, _DOUBLES, _DOUBLES, INT.as_pointer()])
+_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+_NOT_FINITE, _NO_MEMORY = 3, -1  # A positive code makes nutpie count a divergence, and a negative one stops it.
 _LINE = 8  # Doubles in a cache line.
 _LONG_CHAINS = ("exp", "expm1", "log", "log1p")
 
@@ -39,7 +35,7 @@ class Kernel:
 
     program: Program
     parameters: tuple[Key, ...]
-    function: Any
+    function: CFunction
 
     def bind(self, arrays: Arrays, sizes: Sequence[int]) -> "BoundKernel":
         """Attach data, and the length of each parameter."""
@@ -59,7 +55,7 @@ class Kernel:
 class BoundKernel:
     """A kernel with its data. `table` holds the axes' lengths and the addresses of `data`."""
 
-    function: Any
+    function: CFunction
     table: np.ndarray
     size: int
     data: list[np.ndarray]
@@ -67,44 +63,30 @@ class BoundKernel:
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log-density and its gradient at one position."""
         buffers = (np.array(position, float).reshape(self.size), np.empty(self.size), np.empty(1))
-        pointers = (each.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for each in buffers)
-        self.function.ctypes(self.size, *pointers, self.table.ctypes.data)
+        _CALL(self.function.address)(self.size, *(each.ctypes.data for each in (*buffers, self.table)))
         return buffers[2].item(), buffers[1]
 
 
 @lru_cache(maxsize=128)
 def compile_kernel(program: Program, parameters: tuple[Key, ...]) -> Kernel:
-    """Compile a program, or load it from PyTensor's disk cache."""
+    """Compile a program, or load it from the disk cache."""
 
-    @intrinsic
-    def emit(_: Any, position: Any, gradient: Any, density: Any, table: Any) -> Any:
-        def generate(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> Any:
-            return _Emitter(program, parameters, builder).function(context, *args)
+    def write(builder: ir.IRBuilder) -> None:
+        builder.ret(_Emitter(program, parameters, builder).function(*builder.function.args[1:]))
 
-        return types.int64(position, gradient, density, table), generate
-
-    # Numba hashes a closure's contents into its cache key, so `emit` goes in as a global.
-    entry = FunctionType(_entry.__code__, {"_emit": emit, "__name__": __name__})
-    return Kernel(program, parameters, cached_cfunc(_LOG_DENSITY, entry, repr((program, parameters))))
-
-
-def cached_cfunc(signature: Any, function: Any, identity: str) -> Any:
-    """Compile a C function, keeping it in PyTensor's cache folder rather than beside our source."""
-    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256((identity + _source_hash()).encode()).hexdigest()
-    return numba.cfunc(signature, cache=True)(function)
-
-
-_emit: Any = None
-
-
-def _entry(size: int, position: Any, gradient: Any, density: Any, table: Any) -> int:
-    return _emit(position, gradient, density, table)
+    return Kernel(program, parameters, c_function(_LOG_DENSITY, write, repr((program, parameters))))
 
 
 @cache
-def _source_hash() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+def position_copier() -> CFunction:
+    """The function by which nutpie stores a draw: here, just the position."""
+
+    def write(b: ir.IRBuilder) -> None:
+        size, _, position, stored, _ = b.function.args
+        cgutils.memcpy(b, stored, position, size)
+        b.ret(INT(0))
+
+    return c_function(ir.FunctionType(INT, [INT, INT, _DOUBLES, _DOUBLES, INT.as_pointer()]), write, "copy")
 
 
 def _check_bounds(program: Program, data: dict[int, np.ndarray], lengths: dict[str, int]) -> None:
@@ -121,11 +103,11 @@ def _check_bounds(program: Program, data: dict[int, np.ndarray], lengths: dict[s
                 raise ValueError(f"An index leaves the axis {axis}.")
 
 
-def _ask_for_width(module: ir.Module, back_edge: Any) -> None:
-    """Where vectors are narrower than `_LINE`, this runs several side by side, which hides their latency."""
+def _ask_for_width(module: ir.Module, back_edge: Any, width: int) -> None:
+    """Where the processor's vectors are narrower, this runs several side by side, which hides their latency."""
     hints = [
         module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])
-        for name, value in (("vectorize.width", _LINE), ("interleave.count", 1))
+        for name, value in (("vectorize.width", width), ("interleave.count", 1))
     ]
     # LLVM wants a loop's node to name itself first, which llvmlite cannot do in one step.
     node = module.add_metadata([module.get_unique_name("hints")])
@@ -146,7 +128,7 @@ class _Layout:
 
 
 class _Emitter:
-    """Writes a program's loops through Numba's code generator."""
+    """Writes a program's loops as LLVM instructions."""
 
     def __init__(self, program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder) -> None:
         self.program, self.steps, self.parameters, self.builder = (program, program.steps, parameters, builder)
@@ -154,10 +136,10 @@ class _Emitter:
         self.lengths: dict[str | None, Any] = {None: INT(1)}
         self.pointers: dict[int, Any] = {}
 
-    def function(self, context: Any, position: Any, gradient: Any, density: Any, table: Any) -> Any:
+    def function(self, position: Any, gradient: Any, density: Any, table: Any) -> Any:
         b = self.builder
-        starts = self._locate_inputs(position, b.bitcast(table, INT.as_pointer()))
-        workspace = self._allocate(context)
+        starts = self._locate_inputs(position, table)
+        workspace = self._allocate()
         for loop in self.plan.loops:
             self._run(loop)
         outputs = [(density, None)] + [(b.gep(gradient, [starts[key]]), key.axis) for key in self.parameters]
@@ -168,7 +150,7 @@ class _Emitter:
                 value = self._read(b, self.pointers, output, each.index)
                 b.store(value, b.gep(target, [each.index]))
                 b.store(b.fadd(b.load(probe), b.fmul(value, DOUBLE(0.0)), flags=("reassoc",)), probe)
-        context.nrt.free(b, workspace)
+        b.call(ir.Function(b.module, ir.FunctionType(ir.VoidType(), [_BYTES]), "free"), [workspace])
         return b.select(b.fcmp_ordered("==", b.load(probe), DOUBLE(0.0)), INT(0), INT(_NOT_FINITE))
 
     def _locate_inputs(self, position: Any, table: Any) -> dict[Key, Any]:
@@ -186,13 +168,16 @@ class _Emitter:
                 self.pointers[i] = b.gep(position, [starts[step.detail]])
         return starts
 
-    def _allocate(self, context: Any) -> Any:
+    def _allocate(self) -> Any:
         """One block for each call, since chains run the kernel at the same time."""
         b, offsets, end = self.builder, [], INT(0)
         for i in self.plan.stored:
             offsets.append(end)
             end = b.add(end, b.and_(b.add(self.lengths[self.steps[i].axis], INT(_LINE - 1)), INT(-_LINE)))
-        block = context.nrt.allocate(b, b.mul(b.add(end, INT(_LINE)), INT(8)))
+        malloc = ir.Function(b.module, ir.FunctionType(_BYTES, [INT]), "malloc")
+        block = b.call(malloc, [b.mul(b.add(end, INT(_LINE)), INT(8))])
+        with cgutils.if_unlikely(b, cgutils.is_null(b, block)):
+            b.ret(INT(_NO_MEMORY))
         misalignment = b.and_(b.neg(b.ptrtoint(block, INT)), INT(8 * _LINE - 1))
         aligned = b.bitcast(b.gep(block, [misalignment]), DOUBLE.as_pointer())
         for i, offset in zip(self.plan.stored, offsets, strict=True):
@@ -240,7 +225,8 @@ class _Emitter:
                     b.store(values[i], b.gep(pointers[i], [each.index], inbounds=True))
             body = b.block
         if loop.axis and any(self.steps[i].op in _LONG_CHAINS for i in loop.steps):
-            _ask_for_width(b.module, body.terminator)
+            # A parameter with an axis to itself is short, and vectorising its prior only slows compiling.
+            _ask_for_width(b.module, body.terminator, 1 if Key(loop.axis, loop.axis) in self.parameters else _LINE)
 
     def _read(self, b: ir.IRBuilder, pointers: dict[int, Any], i: int, at: Any) -> Any:
         step = self.steps[i]

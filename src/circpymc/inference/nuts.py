@@ -1,17 +1,15 @@
 """Running nutpie's NUTS on a compiled kernel."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
 import pyarrow
-from numba import types
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from circpymc.errors import SamplingError
-from circpymc.graphs.kernel import BoundKernel, cached_cfunc
+from circpymc.graphs.kernel import BoundKernel, position_copier
 from circpymc.inference.settings import Run
 
 # nutpie's names, and ArviZ's for the same statistics.
@@ -100,7 +98,7 @@ def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator],
     """nutpie's record of a compiled model, which takes any pair of C functions."""
     return CompiledPyMCModel(
         compiled_logp_func=kernel.function,
-        compiled_expand_func=_copier(),
+        compiled_expand_func=position_copier(),
         initial_point_func=lambda seed: start(np.random.default_rng(seed)),
         user_data=kernel.table,
         n_expanded=kernel.size,
@@ -113,18 +111,4 @@ def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator],
         shared_var_keys={},
         logp_func=kernel,
         expand_func=None,
-    )
-
-
-def _copy_position(size: int, _: int, position: Any, stored: Any, table: Any) -> int:
-    for i in range(size):
-        stored[i] = position[i]
-    return 0
-
-
-@cache
-def _copier() -> Any:
-    doubles = types.CPointer(types.double)
-    return cached_cfunc(
-        types.int64(types.uint64, types.uint64, doubles, doubles, types.voidptr), _copy_position, "copy"
     )

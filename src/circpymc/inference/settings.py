@@ -1,6 +1,5 @@
 """How a fit is sampled."""
 
-import math
 import secrets
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -67,7 +66,7 @@ class Settings:
         if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
             # R-hat passes dependably only at over twice the least effective sample size.
             wanted = 2.2 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
-            changes["thin"] = min(math.ceil(last.thin * np.clip(wanted, 1.5, 5)), _LONGEST)
+            changes["thin"] = min(round(last.thin * float(np.clip(wanted, 1.5, 5))), _LONGEST)
         tune = last.tune if convergence.is_only_short else self.tune or 1000
         return replace(last, **changes, tune=tune, attempt=last.attempt + 1) if changes else None
 

@@ -92,7 +92,7 @@ def with_twins(structure: Structure, evidence: Sequence[Evidence]) -> Structure:
 
 
 def interleaved(arrays: Arrays) -> dict[Key, np.ndarray]:
-    """The same cells, with a few units taking turns, so that adding to one's total never waits for the last addition."""
+    """The same cells, with a few units taking turns, so that no sum waits for the addition before it."""
     arrays = dict(arrays)
     for axis in ("cell", "belief"):
         if (unit := arrays.get(Key(axis, "unit"))) is not None:

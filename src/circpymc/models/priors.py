@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
@@ -30,8 +31,6 @@ class Distribution(NamedTuple):
 
     def split(self) -> tuple[Any, dict[str, float], dict[str, float]]:
         """PyMC's class, its arguments, and the bounds of any truncation."""
-        import pymc as pm
-
         check_choice(
             "prior family", self.family, [f for f in pm.distributions.continuous.__all__ if f not in _IMPROPER]
         )
@@ -42,8 +41,6 @@ class Distribution(NamedTuple):
 
     def variable(self, name: str | None = None, **shape: Any) -> TensorVariable:
         """A PyMC random variable, registered in the current model if it has a name."""
-        import pymc as pm
-
         family, arguments, bounds = self.split()
         if bounds:
             family, arguments = pm.Truncated, {"dist": family.dist(**arguments), **bounds}
@@ -51,8 +48,6 @@ class Distribution(NamedTuple):
 
     def log_density(self, value: TensorVariable) -> TensorVariable:
         """The log-density within the support, up to the constant of any truncation."""
-        import pymc as pm
-
         family, arguments, _ = self.split()
         return pm.logp(family.dist(**arguments), value)
 
@@ -94,8 +89,6 @@ class Prior:
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         """Draw coefficients."""
-        import pymc as pm
-
         values = pm.draw(self.distribution.variable(size=math.prod(shape)), random_seed=rng, mode="FAST_COMPILE")
         inside = np.clip(values, *np.nextafter(np.add(self.support, self.shift), self.support[::-1]) - self.shift)
         return apply(self.coefficient, inside).reshape(shape)
@@ -134,8 +127,6 @@ class Prior:
 @cache
 def _log_mass(prior: Prior) -> float:
     """The log of the probability that a truncation keeps."""
-    import pymc as pm
-
     family, arguments, bounds = prior.distribution.split()
     if not bounds:
         return 0.0
@@ -195,8 +186,6 @@ def user_prior(key: str, distribution: Distribution, allowed: Link, link: Link =
 
 @cache
 def _support(key: str, distribution: Distribution) -> Link:
-    import pymc as pm
-
     family, arguments, bounds = distribution.split()
     try:
         with pm.Model(model=None) as model:

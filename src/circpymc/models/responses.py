@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import special
@@ -62,7 +63,6 @@ class Response(ABC):
 
     def observe(self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str) -> None:
         """Add the observed variable to the current PyMC model. `trials` counts each cell's trials."""
-        import pymc as pm
 
         def random(*values: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
             return self.draw(rng, *(np.broadcast_to(value, size or outcome.shape) for value in values))
@@ -109,8 +109,6 @@ class Choice(Response):
         return {"choice": (outcome > 0).astype(float)}
 
     def observe(self, arguments: Tensors, outcome: np.ndarray, trials: np.ndarray | None, dims: str) -> None:
-        import pymc as pm
-
         red = np.rint((outcome + 1) / 2 * (1 if trials is None else trials)).astype(int)
         if trials is None:
             pm.Bernoulli(self.name, logit_p=arguments[0], observed=red, dims=dims)

@@ -1,0 +1,72 @@
+"""Turning LLVM instructions into a C function with Numba's code generator, and keeping it on disk.
+
+`numba.cfunc` would do the same, but it loads all of Numba's Python compiler even on a cache hit.
+"""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import pytensor
+from llvmlite import ir
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from circpymc.errors import InputError
+from circpymc.files import write_atomically
+
+_PARTS = ("object", "bitcode")
+
+
+class CFunction(NamedTuple):
+    """Compiled code. The `library` owns it."""
+
+    address: int
+    library: Any
+
+
+def c_function(signature: ir.FunctionType, write: Callable[[ir.IRBuilder], None], identity: str) -> CFunction:
+    """Compile the body that `write` gives, which must depend only on `identity` and this package's graphs."""
+    with global_compiler_lock:
+        codegen = cpu_target.target_context.codegen()
+        made_from = repr((identity, _source_hash(), numba.__version__, codegen.magic_tuple()))
+        name = f"circpymc_{hashlib.sha256(made_from.encode()).hexdigest()}"
+        path = Path(pytensor.config.base_compiledir, "circpymc", f"{name}.zip")
+        if stored := _read(path):
+            library = codegen.unserialize_library((name, "object", stored))
+        else:
+            library = codegen.create_library(name)
+            library.enable_object_caching()
+            module = library.create_ir_module(name)
+            write(ir.IRBuilder(ir.Function(module, signature, name).append_basic_block()))
+            library.add_ir_module(module)
+            _write(path, library.serialize_using_object_code()[2])
+        return CFunction(library.get_pointer_to_function(name), library)
+
+
+def _read(path: Path) -> list[bytes]:
+    """Nothing if the file is absent or, by the archive's checksums, damaged."""
+    with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return [archive.read(part) for part in _PARTS]
+    return []
+
+
+def _write(path: Path, parts: tuple[bytes, ...]) -> None:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, part in zip(_PARTS, parts, strict=True):
+            archive.writestr(name, part)
+    with suppress(InputError):  # A full or read-only cache costs only the time of compiling again.
+        write_atomically(path, content.getvalue())
+
+
+@cache
+def _source_hash() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
