@@ -188,7 +188,7 @@ class Benchmarks:
         cases = [
             (
                 "750 participants, hierarchical fit and LOO",
-                {"size": 375, "repetitions": 3, "level": "hierarchical", "repeats": 1},
+                {"size": 375, "repetitions": 3, "level": "hierarchical", "repeats": 3},
                 18,
                 2,
             ),

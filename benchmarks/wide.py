@@ -39,7 +39,6 @@ def seconds(trials, folder):
     times = {"`Study` from a file": timed(cp.Study, path)[0]}
     for level in ("pooled", "individual", "hierarchical"):
         times[f"`fit`, {level}"], fit = timed(cp.fit, trials, level=level, **QUIET)
-        print(f"{fit.name}: {times[f'`fit`, {level}']:.2f} s, {fit.run}", file=sys.stderr)
     steps = {
         "`build_model`": lambda: cp.models.build_model(trials),
         "`predict`": fit.predict,
@@ -64,7 +63,6 @@ def seconds(trials, folder):
     for name, step in steps.items():
         fit.cache.clear()
         times[name] = timed(step)[0]
-        print(f"{len(fit.study.participants)} people, {name}: {times[name]:.2f} s", file=sys.stderr)
     return times
 
 

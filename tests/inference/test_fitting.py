@@ -140,6 +140,13 @@ def test_a_retry_keeps_earlier_draws_only_if_they_were_sound(trials, fitted, mon
     assert_within_monte_carlo_error(twice.summary(), once.summary())
 
 
+def test_trajectories_are_all_of_one_length_or_all_free(trials, fitted):
+    """A least length alone would break detailed balance."""
+    assert set(fitted().sample.statistics["n_steps"].flat) == {31}
+    free = cp.fit(trials, "pba", target_accept=0.91, **QUIET).sample.statistics["n_steps"]
+    assert free.min() < 15
+
+
 def test_retries_change_only_what_the_user_left_open():
     rng = np.random.default_rng(0)
     bad = diagnose(

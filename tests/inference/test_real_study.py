@@ -17,12 +17,12 @@ CASES = [
 
 
 def assert_agrees(draws, expected, to_link):
-    wanted = to_link(np.array([expected["q5"], expected["median"], expected["q95"]]))
-    found = to_link(np.quantile(draws, [0.05, 0.5, 0.95]))
-    if expected["q95"] == 1:
-        # The reference is rounded to four decimals, which leaves this bound infinite on the link scale.
-        assert np.quantile(draws, 0.95) >= 0.9999
-        wanted[2] = found[2]
+    stated, found = (
+        np.array([expected["q5"], expected["median"], expected["q95"]]),
+        np.quantile(draws, [0.05, 0.5, 0.95]),
+    )
+    # The reference has four decimals. Near w = 1, what rounds to them spans several units of the link scale.
+    wanted, found = to_link(np.clip(found, stated - 5e-5, stated + 5e-5)), to_link(found)
     assert (np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29).all()
 
 

@@ -37,10 +37,10 @@ def test_the_page_has_every_part_and_reports_what_was_run(fitted, tmp_path):
 
 
 def test_the_fit_behind_the_contrasts_is_checked_and_described_although_another_predicts_best(tmp_path):
-    trials = cp.simulate(cp.design(participants={"c": 3, "p": 3, "q": 3}), "sba", seed=1)
-    fits = [cp.fit(trials, "sba"), cp.fit(trials, "pba", "hierarchical", **QUIET)]
-    findings, _, rest = html.unescape(cp.report(fits, tmp_path / "report.html").read_text()).partition('id="section-1"')
-    assert "sba (hierarchical) predicts further trials" in findings
+    trials = cp.simulate(cp.design(participants={"c": 3, "p": 3, "q": 3}), "simple_bayes", seed=1)
+    fits = [cp.fit(trials, "simple_bayes"), cp.fit(trials, "pba", "hierarchical", **QUIET)]
+    findings, _, rest = html.unescape(cp.report(fits, tmp_path / "report.html").read_text()).partition("<nav>")
+    assert "simple_bayes (hierarchical) predicts further trials" in findings
     assert "Prior sensitivity of pba (hierarchical)" in findings
     assert "of 3 contrasts" in findings
     assert str(fits[1].run) in rest.partition('id="methods"')[2]

@@ -87,7 +87,7 @@ def test_power_scaling_agrees_with_arviz(trials, fitted):
     )
     found = validation.sensitivity(fit).table
     for part in ("prior", "likelihood"):
-        np.testing.assert_allclose(found[part], az.psense(tree, group=part).to_array(), rtol=1e-4)
+        np.testing.assert_allclose(found[part], az.psense(tree, group=part).to_dataarray(), rtol=1e-4)
 
 
 def test_sensitivity_names_conflicts_and_uninformed_parameters(trials, fitted, level):
@@ -174,7 +174,7 @@ def test_learning_a_groups_mean_is_not_recovering_its_members():
     truth = {"p": 0.6, "p_sd": 0.05}
     design = cp.design(repetitions=1, participants=20)
     result = validation.recovery(design, "pba", parameters=truth, replicates=4, **IN_PROCESS)
-    assert result.table.loc["p", "contraction"] > 0.9 > 0.2 > result.table.loc["p_participant", "contraction"]
+    assert result.table.loc["p[all]", "contraction"] > 0.9 > 0.2 > result.table.loc["p_participant", "contraction"]
     assert "p_participant" in result.verdict
 
 

@@ -89,7 +89,7 @@ def signal_table(fit: Fit, prob: float | None) -> pd.DataFrame:
     who = {"participant": np.asarray(study.participant), "group": np.asarray(study.group)}
     if study.columns.trial is not None:
         who["trial"] = study.frame[find_column(study.frame, study.columns.trial)].to_numpy()
-    parts = [prediction.summarise(fit.model, target, what, prob) for what in ("signals", "expected")]
+    parts = [prediction.summarise(fit.model, target, what, prob, fit.run.cores) for what in ("signals", "expected")]
     return pd.DataFrame(who | {name: column.to_numpy() for part in parts for name, column in part.items()}, study.index)
 
 

@@ -33,8 +33,8 @@ def fit(
 ) -> Fit:
     """Fit a model to a study, and check that it converged.
 
-    If the checks fail, the sampler is run again, up to three times, for longer or with smaller steps,
-    but never against a setting that you gave. A fit that still fails warns, and says so when printed.
+    If the checks fail, there are up to three more runs, which lengthen the chains or take smaller
+    steps, but never against a setting that you gave. A fit that still fails warns, and says so when printed.
 
     Parameters
     ----------

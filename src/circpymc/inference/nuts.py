@@ -37,9 +37,14 @@ def run_nuts(
     start: Callable[[np.random.Generator], np.ndarray],
     run: Run,
     advance: Callable[[float], None],
-    least_depth: int = 0,
+    depth: int | None = None,
 ) -> Chains:
-    """Sample positions, calling `advance` with the share of the work that is done."""
+    """Sample positions, calling `advance` with the share of the work that is done.
+
+    With a `depth`, every trajectory has that many doublings, whether or not it turns.
+    """
+    # nutpie's mindepth alone biases the draws: it checks later subtrees for U-turns, but not the first.
+    lengths = {} if depth is None else {"mindepth": depth, "maxdepth": depth}
     tune, draws, chains = run.tune, run.draws * run.thin, run.chains
     done = [0.0]
 
@@ -55,11 +60,11 @@ def run_nuts(
             cores=run.cores,
             seed=run.seed,
             target_accept=run.target_accept,
-            mindepth=least_depth,
             progress_bar=False,
             progress_callback=note_progress,
             return_raw_trace=True,
             blocking=False,
+            **lengths,
         )
         positions, statistics = _wait(sampler, lambda: advance(done[0])).get_arrow_trace()
     except RuntimeError as error:

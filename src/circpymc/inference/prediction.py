@@ -14,7 +14,7 @@ from circpymc.graphs.inputs import Key
 from circpymc.inference.intervals import interval
 from circpymc.inference.settings import Run
 from circpymc.models.collapsing import Cells, collapse
-from circpymc.models.model import Draws, Model, count_draws
+from circpymc.models.model import Draws, Model, Values, count_draws
 
 COLUMN_NAMES = {"choice": "p_red"}
 
@@ -86,29 +86,28 @@ def _read_like(model: Model, trials: Data) -> Study:
     return trials
 
 
-def summarise(model: Model, target: Target, what: str, prob: float | None) -> pd.DataFrame:
+def summarise(model: Model, target: Target, what: str, prob: float | None, cores: int = 1) -> pd.DataFrame:
     """Each trial's posterior mean of what `Model.compute` gives, with an interval if `prob` is."""
-    columns: dict[str, np.ndarray] = {}
-    for part, results in model.compute_in_chunks(what, target.cells.arrays, target.state):
+
+    def summary(_: slice, results: Values) -> Values:
+        columns = {}
         for measure, draws in results.items():
             name = COLUMN_NAMES.get(measure, measure)
-            summary = {name: draws.mean(axis=1)}
+            columns[name] = draws.mean(axis=1)
             if prob is not None:
-                summary |= {f"{name}_{end}": values for end, values in interval(draws, prob).items() if end != "median"}
-            for column, values in summary.items():
-                if column not in columns:
-                    columns[column] = np.empty(target.cells.trials.size)
-                columns[column][part] = values
-    return pd.DataFrame(
-        {name: values[target.cells.trials.code] for name, values in columns.items()}, target.study.index
-    )
+                columns |= {f"{name}_{end}": values for end, values in interval(draws, prob).items() if end != "median"}
+        return columns
+
+    parts = list(model.reduce_chunks(what, target.cells.arrays, target.state, summary, cores))
+    columns = {name: np.concatenate([part[name] for part in parts])[target.cells.trials.code] for name in parts[0]}
+    return pd.DataFrame(columns, target.study.index)
 
 
 def all_draws(model: Model, target: Target, what: str, run: Run) -> xr.Dataset:
     """Every draw for every trial of what `Model.compute` gives."""
     size = len(target.study) * run.chains * run.draws
     limits.check_limit("values", size, limits.STORED_VALUES, "Ask for a summary, or for fewer trials at once.")
-    parts = [results for _, results in model.compute_in_chunks(what, target.cells.arrays, target.state)]
+    parts = list(model.reduce_chunks(what, target.cells.arrays, target.state, lambda _, results: results, run.cores))
     variables = {
         COLUMN_NAMES.get(name, name): (
             ("chain", "draw", "trial"),

@@ -167,7 +167,7 @@ class Fit:
         target = prediction.target(self.model, self.sample.state, trials, participants, rng)
         if draws:
             return prediction.all_draws(self.model, target, "expected", self.run)
-        return prediction.summarise(self.model, target, "expected", prob)
+        return prediction.summarise(self.model, target, "expected", prob, self.run.cores)
 
     def with_log_likelihood(self) -> xr.DataTree:
         """A copy of `idata` with each trial's log-likelihood for each draw, for ArviZ.

@@ -17,8 +17,10 @@ from circpymc.models.model import Model
 from circpymc.progress import SILENT, Progress
 
 _DRAWS_FOR_COORDINATES = 1000
-# NUTS stops when the many participants' effects turn, before the spreads have moved far.
-_LEAST_DEPTH = 4
+# NUTS stops when the many participants' effects turn, before the spreads have moved far. So trajectories
+# get a fixed length, unless the pilot's long ones or a high target_accept show that it would be too short.
+_FIXED_DEPTH = 5
+_FIXED_UP_TO_ACCEPT = 0.9
 
 
 class Sample(NamedTuple):
@@ -124,11 +126,12 @@ def _with_kernel(
     """A sampler that fits its coordinates to a short pilot run, and afterwards to its last run."""
     progress.stage("compiling")
     posterior = Posterior.of(model, outcome, keep)
-    kernel, seen = posterior.kernel(), None
+    kernel, seen, depth = posterior.kernel(), None, None
     if model.structure.effects:
         progress.stage("choosing coordinates")
         pilot = replace(first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0))
-        seen = run_nuts(kernel, posterior.start, pilot, progress.advance).values
+        seen, statistics = run_nuts(kernel, posterior.start, pilot, progress.advance)
+        depth = _FIXED_DEPTH if np.median(statistics["tree_depth"]) <= _FIXED_DEPTH + 1 else None
 
     def draw(run: Run) -> Chains:
         nonlocal posterior, kernel, seen
@@ -136,7 +139,7 @@ def _with_kernel(
             posterior = posterior.recentred(seen)
             kernel = posterior.kernel()
         positions, statistics = run_nuts(
-            kernel, posterior.start, run, progress.advance, 0 if seen is None else _LEAST_DEPTH
+            kernel, posterior.start, run, progress.advance, depth if run.target_accept <= _FIXED_UP_TO_ACCEPT else None
         )
         if seen is not None:
             seen = positions[:, :: max(1, positions.shape[1] // _DRAWS_FOR_COORDINATES)].copy()

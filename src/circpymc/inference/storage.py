@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from circpymc import limits
 from circpymc.data.covariates import column_of
 from circpymc.data.layouts import Columns
 from circpymc.data.study import Study
@@ -148,8 +149,7 @@ def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any
     wanted = [*columns.responses.values(), *columns.evidence, columns.participant, columns.group, *covariates]
     names = dict.fromkeys(find_column(study.frame, name) for name in wanted if name is not None)
     # Row numbers let results join back to a filtered frame; any other index may identify patients.
-    is_row_number = study.index.dtype.kind in "iu" and (study.index.name is None or study.index.is_unique)
-    index = study.index if is_row_number else study.rows
+    index = study.index if _is_row_number(study.index) else study.rows
     arrays, layout = {"row": study.rows, "index": np.asarray(index, np.int64)}, []
     for i, name in enumerate(names):
         column, entry = study.frame[name], {"name": str(name)}
@@ -162,6 +162,10 @@ def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any
             arrays[f"column{i}"], entry = _coded(column, entry)
         layout.append(entry)
     return columns, xr.Dataset({name: ("trial", values) for name, values in arrays.items()}), layout
+
+
+def _is_row_number(index: pd.Index) -> bool:
+    return index.dtype.kind in "iu" and (index.name is None or (index.is_unique and index.max() <= limits.ROWS))
 
 
 def _coded(column: pd.Series, entry: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:

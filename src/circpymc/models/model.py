@@ -1,6 +1,7 @@
 """`Model`: a specification joined to a study, and everything that can be computed from a state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -24,6 +25,7 @@ from circpymc.models.structure import Source, Structure
 
 # A state's arrays have the shape (length, draws).
 type Draws = Mapping[Key, np.ndarray]
+type Values = dict[str, np.ndarray]
 
 _CHUNK = 2**17
 
@@ -161,13 +163,13 @@ class Model:
             for name, result in zip(names, results, strict=True)
         }
 
-    def compute_in_chunks(
-        self, what: str, arrays: Arrays, state: Draws
-    ) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
-        """`compute` for every cell, a few at a time, so that memory stays bounded."""
+    def reduce_chunks[T](
+        self, what: str, arrays: Arrays, state: Draws, reduce: Callable[[slice, Values], T], cores: int = 1
+    ) -> Iterator[T]:
+        """`compute` for every cell, reduced a few cells at a time so that memory stays bounded."""
         cells = np.arange(len(arrays[Key("cell", "trials")]))
-        for part in chunks(len(cells), count_draws(state)):
-            yield part, self.compute(what, arrays, state, cells[part])
+        parts = list(chunks(len(cells), count_draws(state)))
+        return in_threads(lambda part: reduce(part, self.compute(what, arrays, state, cells[part])), parts, cores)
 
     def draw_outcomes(self, rng: np.random.Generator, cells: Cells, state: Draws, draws: int = 1) -> np.ndarray:
         """Outcomes of shape (trials, draws), for a state with that many draws or with none."""
@@ -211,6 +213,13 @@ def chunks(length: int, width: int) -> Iterator[slice]:
     """Slices of `length` rows, each small enough that rows × `width` stays in the CPU's cache."""
     step = max(1, _CHUNK // width)
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def in_threads[A, T](function: Callable[[A], T], items: Sequence[A], cores: int) -> Iterator[T]:
+    """Map in order. The first call runs alone, since it may build a graph, which PyTensor cannot do in threads."""
+    yield from map(function, items[:1])
+    with ThreadPoolExecutor(cores) as pool:
+        yield from pool.map(function, items[1:])
 
 
 def _fields(arrays: Mapping[str, np.ndarray], needs_counts: bool) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from circpymc.inference.settings import Settings, child_seed
 from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.models.model import Model
 from circpymc.validation.comparison import Fits, check_same_responses, is_fits, name_fits
-from circpymc.validation.integration import Integrator
+from circpymc.validation.integration import Integrator, separable_cells
 from circpymc.validation.leave_one_out import log_mean_exp
 from circpymc.validation.runner import Result, Runner, fingerprint
 
@@ -170,7 +170,7 @@ def _evidence(model: Model, how: Settings | Sample, seed: int) -> Result:
         if isinstance(how, Settings)
         else how
     )
-    integrator = Integrator(model, drawn.state, model.cells(outcome, by_outcome=True), np.random.default_rng(seed))
+    integrator = Integrator(model, drawn.state, separable_cells(model, outcome), seed)
     people = range(len(model.study.participants))
     batches = [np.resize(integrator.integrate(each, _BATCHES, _SAMPLES).log_marginal, _BATCHES) for each in people]
     return {"log_evidence": np.array(batches), "converged": np.array(drawn.convergence.is_mixed)}

@@ -172,7 +172,7 @@ def _replicate(source: Model, model: Model, settings: Settings, truth: Draws, se
     reported, cells = model.report(state), model.cells(outcome)
     trials = cells.arrays[Key("cell", "trials")]
     log_likelihood = sum(
-        trials[part] @ each["log_density"] for part, each in model.compute_in_chunks("log_density", cells.arrays, state)
+        model.reduce_chunks("log_density", cells.arrays, state, lambda part, each: trials[part] @ each["log_density"])
     )
     values = np.stack([*(reported[name][i] for name, i in _tested(model).values()), log_likelihood])
     below, ties = ((values[:, 1:] < values[:, :1]).sum(axis=1), (values[:, 1:] == values[:, :1]).sum(axis=1))

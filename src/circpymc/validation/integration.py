@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special, stats
 
 from circpymc.graphs.inputs import Key
+from circpymc.inference.settings import child_seed
 from circpymc.models.collapsing import Cells
 from circpymc.models.model import Draws, Model, chunks, count_draws
 
@@ -38,11 +39,16 @@ class Integrated(NamedTuple):
         return special.logsumexp(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
 
 
+def separable_cells(model: Model, outcome: np.ndarray) -> Cells:
+    """The fewest cells that an `Integrator` can use: one that several people share must hold a single outcome."""
+    return model.cells(outcome, by_outcome="participant" not in model.regression.variables)
+
+
 class Integrator:
     """Integrates over any participant's own effects and unpooled values."""
 
-    def __init__(self, model: Model, state: Draws, cells: Cells, rng: np.random.Generator) -> None:
-        self._model, self._state, self._cells, self._rng = model, state, cells, rng
+    def __init__(self, model: Model, state: Draws, cells: Cells, seed: int) -> None:
+        self._model, self._state, self._cells, self._seed = model, state, cells, seed
         regression = model.regression
         self._priors = {
             each.baseline.key: each.baseline.prior
@@ -67,8 +73,9 @@ class Integrator:
         chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
         cells, counts = self.cells_of(participant)
         kept = np.searchsorted(cells, [] if wanted is None else wanted)
+        rng = np.random.default_rng(child_seed(self._seed, 1, participant, samples))
         own, log_weights = (
-            self._propose(participant, (len(chosen), samples)) if self.keys else ({}, np.zeros((len(chosen), 1)))
+            self._propose(participant, (len(chosen), samples), rng) if self.keys else ({}, np.zeros((len(chosen), 1)))
         )
         log_likelihood = np.empty((len(kept), *log_weights.shape))
         for part in chunks(len(chosen), len(cells) * log_weights.shape[1]):
@@ -83,23 +90,25 @@ class Integrator:
             log_likelihood[:, part] = each[kept]
         return Integrated(log_weights, log_likelihood)
 
-    def _propose(self, participant: int, shape: tuple[int, int]) -> tuple[dict[Key, np.ndarray], np.ndarray]:
+    def _propose(
+        self, participant: int, shape: tuple[int, int], rng: np.random.Generator
+    ) -> tuple[dict[Key, np.ndarray], np.ndarray]:
         """Values for each key, and the log of prior over proposal."""
         posterior = np.stack([self._state[key][participant] for key in self.keys])
         spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
         near = stats.multivariate_t(posterior.mean(axis=1), spread, df=_FREEDOM)
         wide = int(_FROM_PRIOR * shape[1])
         values = np.empty((*shape, len(self.keys)))
-        values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=self._rng).reshape(
+        values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=rng).reshape(
             shape[0], shape[1] - wide, -1
         )
         log_prior = np.zeros(shape)
         for i, key in enumerate(self.keys):
             if key in self._priors:
-                values[:, :wide, i] = self._prior_pool(key, shape[0] * wide).reshape(shape[0], wide)
+                values[:, :wide, i] = rng.permutation(self._prior_pool(key, shape[0] * wide)).reshape(shape[0], wide)
                 log_prior += self._priors[key].log_density(values[..., i].ravel(), on_link_scale=True).reshape(shape)
             else:
-                values[:, :wide, i] = self._rng.standard_normal((shape[0], wide))
+                values[:, :wide, i] = rng.standard_normal((shape[0], wide))
                 log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
         share = wide / shape[1]
         log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(values).reshape(shape))
@@ -108,5 +117,6 @@ class Integrator:
     def _prior_pool(self, key: Key, size: int) -> np.ndarray:
         """Prior draws, shared between participants because PyMC is slow to start making them."""
         if (key, size) not in self._pools:
-            self._pools[key, size] = self._priors[key].draw(self._rng, (size,))
-        return self._rng.permutation(self._pools[key, size])
+            rng = np.random.default_rng(child_seed(self._seed, 0, self.keys.index(key)))
+            self._pools[key, size] = self._priors[key].draw(rng, (size,))
+        return self._pools[key, size]

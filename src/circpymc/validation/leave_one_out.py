@@ -1,7 +1,8 @@
 """Leave-one-trial-out cross-validation."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from circpymc.inference.result import Fit, as_fit
 from circpymc.inference.sampling import Sample, sample
 from circpymc.inference.settings import Settings, child_seed
 from circpymc.models.collapsing import Cells
-from circpymc.models.model import Model, chunks, count_draws
+from circpymc.models.model import Model, count_draws, in_threads
 from circpymc.validation.integration import Integrator
 from circpymc.validation.psis import Smoothed, good_k, psis_loo
 
 _MOST_REFITS = 40
+_DRAWS_INTEGRATED = 2000
 
 
 def loo(fit: Fit, *, repair: bool = True) -> ELPDDataLOO:
@@ -51,15 +53,14 @@ def cell_loo(model: Model, outcome: np.ndarray, drawn: Sample, *, repair: bool) 
     cells, draws = model.cells(outcome, by_outcome=True), count_draws(drawn.state)
     ess = drawn.convergence.table["ess_bulk"].dropna()
     relative_ess = float(np.clip(ess.mean() / draws, 0.05, 2)) if len(ess) else 1.0
-    every = np.arange(cells.trials.size)
-
-    def smooth(part: slice) -> Smoothed:
-        return psis_loo(
-            model.compute("log_density", cells.arrays, drawn.state, every[part])["log_density"], relative_ess
-        )
-
-    with ThreadPoolExecutor(drawn.run.cores) as pool:
-        pointwise = Smoothed(*map(np.concatenate, zip(*pool.map(smooth, chunks(len(every), draws)), strict=True)))
+    parts = model.reduce_chunks(
+        "log_density",
+        cells.arrays,
+        drawn.state,
+        lambda _, each: psis_loo(each["log_density"], relative_ess),
+        drawn.run.cores,
+    )
+    pointwise = Smoothed(*map(np.concatenate, zip(*parts, strict=True)))
     first_k = pointwise.k.copy()
     if repair and (first_k > good_k(draws)).any():
         _integrate(model, drawn, cells, pointwise)
@@ -87,21 +88,23 @@ def standard_error(pointwise: np.ndarray, counts: np.ndarray | None = None) -> f
 
 
 def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -> None:
-    integrator = Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 101)))
+    integrator = Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, 101))
     if not integrator.keys:
         return
     threshold = good_k(count_draws(drawn.state))
     participant = model.study.participant.codes[cells.trials.example]
-    for draws, samples in ((250, 60), (1000, 200)):
-        doubtful = np.flatnonzero(pointwise.k > threshold)
-        for person in np.unique(participant[doubtful]):
-            own = doubtful[participant[doubtful] == person]
-            integrated = integrator.integrate(person, draws, samples, own)
-            weights = integrated.log_weights - special.logsumexp(integrated.log_weights, axis=1, keepdims=True)
-            for cell, log_likelihood in zip(own, integrated.log_likelihood, strict=True):
-                elpd, k = _leave_out(weights, log_likelihood)
-                if k < pointwise.k[cell]:
-                    pointwise.elpd[cell], pointwise.k[cell] = elpd, k
+
+    def estimates(samples: int, person: int) -> list[tuple[int, float, float]]:
+        own = np.flatnonzero((participant == person) & (pointwise.k > threshold))
+        integrated = integrator.integrate(person, _DRAWS_INTEGRATED, samples, own)
+        weights = integrated.log_weights - special.logsumexp(integrated.log_weights, axis=1, keepdims=True)
+        return [(cell, *_leave_out(weights, each)) for cell, each in zip(own, integrated.log_likelihood, strict=True)]
+
+    for samples in (32, 160):
+        people = np.unique(participant[pointwise.k > threshold]).tolist()
+        for cell, elpd, k in chain.from_iterable(in_threads(partial(estimates, samples), people, drawn.run.cores)):
+            if k < pointwise.k[cell]:
+                pointwise.elpd[cell], pointwise.k[cell] = elpd, k
 
 
 def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, float]:

@@ -12,8 +12,8 @@ from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
 from circpymc.inference.sampling import Sample
 from circpymc.inference.settings import child_seed
-from circpymc.models.model import Model, count_draws
-from circpymc.validation.integration import Integrator
+from circpymc.models.model import Model, count_draws, in_threads
+from circpymc.validation.integration import Integrator, separable_cells
 from circpymc.validation.leave_one_out import log_mean_exp, refit, standard_error
 from circpymc.validation.psis import good_k, psis_loo
 from circpymc.validation.runner import Result, Runner, fingerprint
@@ -91,7 +91,9 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         study.participants.rename("participant"),
     ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
     if folds is None:
-        table[["elpd", "pareto_k", "reliable"]] = _by_importance(fit).set_axis(table.index)
+        table[["elpd", "pareto_k", "reliable"]] = _by_importance(fit, runner.cores or fit.run.cores).set_axis(
+            table.index
+        )
         table.loc[table["reliable"], "method"] = "importance sampling"
         held_out = [np.array([i]) for i in np.flatnonzero(~table["reliable"])]
     else:
@@ -112,22 +114,31 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
 
 
 def _integrator(model: Model, drawn: Sample) -> Integrator:
-    cells = model.cells(model.response.outcome(model.study.observed), by_outcome=True)
-    return Integrator(model, drawn.state, cells, np.random.default_rng(child_seed(drawn.run.seed, 102)))
+    cells = separable_cells(model, model.response.outcome(model.study.observed))
+    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, 102))
 
 
-def _by_importance(fit: Fit) -> pd.DataFrame:
-    integrator, rows = _integrator(fit.model, fit.sample), []
-    draws = _DRAWS if integrator.keys else count_draws(fit.sample.state)
-    for participant in range(len(fit.study.participants)):
-        marginal = integrator.integrate(participant, draws, _SAMPLES).log_marginal
+def _by_importance(fit: Fit, cores: int) -> pd.DataFrame:
+    integrator = _integrator(fit.model, fit.sample)
+
+    def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
+        marginal = integrator.integrate(participant, draws, samples).log_marginal
         if fit.model.regression.is_unpooled:
-            rows.append((log_mean_exp(marginal).item(), 0.0))
+            elpd, k = log_mean_exp(marginal).item(), 0.0
         else:
-            smoothed = psis_loo(marginal[None])
-            rows.append((smoothed.elpd.item(), smoothed.k.item()))
-    table = pd.DataFrame(rows, columns=["elpd", "pareto_k"])
-    return table.assign(reliable=(table["pareto_k"] <= good_k(draws)) & np.isfinite(table["elpd"]))
+            elpd, _, k = (each.item() for each in psis_loo(marginal[None]))
+        return elpd, k, bool(np.isfinite(elpd)) and k <= good_k(len(marginal))
+
+    rows: dict[int, tuple[float, float, bool]] = {}
+    pending = list(range(len(fit.study.participants)))
+    # Pareto k is noisy on a few draws, and a closer look costs far less than a refit.
+    looks = (
+        [(_DRAWS, _SAMPLES), (6 * _DRAWS, _SAMPLES // 2)] if integrator.keys else [(count_draws(fit.sample.state), 1)]
+    )
+    for look in looks:
+        rows |= zip(pending, in_threads(partial(leave_out, *look), pending, cores), strict=True)
+        pending = [each for each in pending if not rows[each][2]]
+    return pd.DataFrame(rows.values(), columns=["elpd", "pareto_k", "reliable"])
 
 
 def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:

@@ -7,12 +7,11 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from circpymc.errors import check_share
-from circpymc.graphs.inputs import Key
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit
 from circpymc.inference.settings import child_seed
-from circpymc.models.model import Model, count_draws
+from circpymc.models.model import Model, Values, count_draws
 
 CONFLICT, UNINFORMED, SENSITIVE, ROBUST = "conflicts with the prior", "barely informed", "sensitive", "robust"
 _SENTENCES = {
@@ -23,7 +22,7 @@ _SENTENCES = {
 _POWERS = (0.99, 1.01)
 _PRIOR_DRAWS = 4000
 _WEAK_CONTRACTION = 0.25
-_PRIOR_TAIL = 0.01
+_PRIOR_TAIL, _PRIOR_FLANK = 0.01, 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,10 +109,11 @@ def _assess(fit: Fit, threshold: float) -> Sensitivity:
     columns = ["prior_median", "posterior_median", "prior", "likelihood", "contraction"]
     table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("parameter")
     by_prior, by_data = table["prior"] >= threshold, table["likelihood"] >= threshold
-    is_vague = table["contraction"] < _WEAK_CONTRACTION
     expected = pd.DataFrame(prior_draws)
     # Power-scaling alone flags most values of a sound model, so a conflict must also lie in the prior's tail.
-    is_far = ~(expected < table["posterior_median"]).mean().between(_PRIOR_TAIL, 1 - _PRIOR_TAIL)
+    below = (expected < table["posterior_median"]).mean()
+    is_far = ~below.between(_PRIOR_TAIL, 1 - _PRIOR_TAIL)
+    is_vague = (table["contraction"] < _WEAK_CONTRACTION) & below.between(_PRIOR_FLANK, 1 - _PRIOR_FLANK)
     table["diagnosis"] = np.select(
         [by_prior & is_far, is_vague | (by_prior & ~by_data), by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
     )
@@ -139,13 +139,16 @@ class _Scaler:
 
     def _log_likelihood(self, model: Model, fit: Fit) -> np.ndarray:
         cells = model.cells(fit.outcome)
+        trials = cells.trials.total()
         owner = model.study.participant.codes[cells.trials.example] * self._is_separate
         totals = np.zeros((owner.max() + 1, count_draws(fit.sample.state)))
-        for part, each in model.compute_in_chunks("log_density", cells.arrays, fit.sample.state):
-            for person in np.unique(owner[part]):
-                totals[person] += (cells.arrays[Key("cell", "trials")][part] * (owner[part] == person)) @ each[
-                    "log_density"
-                ]
+
+        def by_owner(part: slice, values: Values) -> tuple[np.ndarray, np.ndarray]:
+            people = np.unique(owner[part])
+            return people, (trials[part] * (owner[part] == people[:, None])) @ values["log_density"]
+
+        for people, sums in model.reduce_chunks("log_density", cells.arrays, fit.sample.state, by_owner, fit.run.cores):
+            totals[people] += sums
         return totals
 
     def sensitivities(self, draws: np.ndarray, participant: int | None) -> dict[str, float]:

@@ -45,7 +45,9 @@ def psis_loo(log_likelihood: np.ndarray, relative_ess: float = 1.0) -> Smoothed:
         numerator = draws - length + np.where(tail > 0, smoothed / tail, 1).sum(axis=1)
     result.elpd[varies] += np.log(numerator / (ratios[:, :-length].sum(axis=1) + smoothed.sum(axis=1)))
     lowest = below.min(axis=1, keepdims=True)
-    result.lpd[varies] += np.log(np.exp(np.subtract(lowest, below, out=below), out=below).mean(axis=1)) - lowest[:, 0]
+    with np.errstate(invalid="ignore"):  # A caller that wants only k may pass an infinite value.
+        likelihoods = np.exp(np.subtract(lowest, below, out=below), out=below)
+    result.lpd[varies] += np.log(likelihoods.mean(axis=1)) - lowest[:, 0]
     return result
 
 
