@@ -111,5 +111,9 @@ def test_an_anticipation_is_named_and_decides_no_ranking():
     assert any("row 17 is far faster" in note for note in fit.notes)
     assert "quantile of response times" in cp.ppc(fit).verdict
     assert cp.loo(fit).warning
-    with pytest.raises(cp.InputError, match=r"index 17\..*anticipations"):
-        cp.compare([fit, fit])
+    comparison = cp.compare([cp.fit(fit.study, "simple_bayes", **QUIET), fit])
+    assert comparison.best == fit.name
+    assert comparison.table["elpd"].iloc[0] == pytest.approx(np.delete(cp.loo(fit).elpd_i.values, 17).sum())
+    assert np.isfinite(comparison.by_group[["elpd", "dse"]]).all(axis=None)
+    assert "omits trial 17" in comparison.verdict
+    assert "clear." not in comparison.verdict

@@ -140,5 +140,7 @@ def _replicate(source: Model, models: Sequence[Model], settings: Settings, truth
     for model in models:
         drawn, record = fit_replicate(model, outcome, settings, seed)
         cells, pointwise, _ = cell_loo(model, outcome, drawn, repair=True)
-        rows.append(record | {"elpd": cells.trials.total() @ pointwise.elpd})
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        rows.append(record | {"elpd": pointwise.elpd[cells.trials.code]})
+    result = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    # As in `compare`, a trial to which some model gives no probability counts for none.
+    return result | {"elpd": result["elpd"].sum(axis=1, where=np.isfinite(result["elpd"]).all(axis=0))}

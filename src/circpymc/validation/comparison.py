@@ -21,6 +21,10 @@ from circpymc.validation.new_people import loo_participants
 type Fits = Fit | Mapping[str, Fit] | Sequence[Fit]
 
 _FEWEST_POINTS = 10
+_IMPOSSIBLE_CAUSE = (
+    "A response faster than any plausible non-decision time does this. Remove anticipations, or let "
+    "non_decision_time vary between people."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +61,7 @@ class Comparison(Finding):
         table = self.table
         target = "further trials by the same people" if self.leave_out == "trial" else "new participants"
         text = f"{self.best} predicts {target} best (elpd {table['elpd'].iloc[0]:,.1f})."
+        is_impossible = ~np.isfinite(self.pointwise)
         if len(table) > 1:
             rest = table.iloc[1:]
             close = rest.index[(-rest["elpd_diff"] < 4) | (-rest["elpd_diff"] < 2 * rest["dse"])]
@@ -65,8 +70,14 @@ class Comparison(Finding):
                 text += f" The data do not clearly separate {self.best} from {', '.join(close)}."
             elif len(self.pointwise) < _FEWEST_POINTS:
                 text += f" With so few {self.leave_out}s, the SE cannot show whether that lead is clear."
-            else:
+            elif not is_impossible[self.best].any():
                 text += " The lead is clear."
+        if is_impossible.any(axis=None):
+            text += (
+                f" The ranking omits {self.leave_out} {listed(self.pointwise.index[is_impossible.any(axis=1)], 5)}, "
+                f"which has no probability under {', '.join(table.index[is_impossible.any()])} once it is left out. "
+                f"{_IMPOSSIBLE_CAUSE}"
+            )
         if doubtful := list(table.index[table["unreliable"] > 0]):
             text += f" Some pointwise values of {', '.join(doubtful)} are unreliable."
         return unconverged(list(table.index[~table["converged"]])) + text
@@ -96,24 +107,26 @@ def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
         results = {name: loo(fit) for name, fit in named.items()}
         unreliable = {name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()}
         pointwise = pd.DataFrame({name: each.elpd_i.values for name, each in results.items()}, study.index)
+        penalties = pd.DataFrame({name: each.p_loo_i.values for name, each in results.items()})
         participant, group = study.participant.codes, study.group.codes
     else:
         pointwise, unreliable = _by_new_people(named, study)
-        results = {name: _as_elpd(values.to_numpy()) for name, values in pointwise.items()}
+        penalties = pointwise * np.nan
         participant, group = np.arange(len(study.participants)), study.group_of_participant
-    _check_all_possible(pointwise, leave_out)
-    table = _rank(results)
-    table["unreliable"], table["converged"] = (
-        pd.Series(unreliable),
-        pd.Series({name: fit.converged for name, fit in named.items()}),
-    )
-    pointwise = pointwise[table.index]
+    # One point with no probability would decide the ranking by itself, or leave it undefined.
+    is_ranked = np.isfinite(pointwise).all(axis=1).to_numpy()
+    if not is_ranked.any():
+        raise InputError(f"No left-out {leave_out} has a probability under every fit. {_IMPOSSIBLE_CAUSE}")
+    table = _rank(pointwise[is_ranked], penalties[is_ranked].sum())
+    table["unreliable"] = pd.Series(unreliable)
+    table["converged"] = pd.Series({name: fit.converged for name, fit in named.items()})
+    ranked = pointwise[table.index].mul(np.where(is_ranked, 1, np.nan), axis=0)
     return Comparison(
         table if leave_out == "trial" else table.drop(columns="p_loo"),
-        pointwise,
-        _within(pointwise, "group", group, study.groups),
-        _within(pointwise, "participant", participant, study.participants),
-        _by_evidence(pointwise, study) if leave_out == "trial" else pd.DataFrame(),
+        pointwise[table.index],
+        _within(ranked, "group", group, study.groups),
+        _within(ranked, "participant", participant, study.participants),
+        _by_evidence(ranked, study) if leave_out == "trial" else pd.DataFrame(),
         leave_out,
     )
 
@@ -179,18 +192,6 @@ def _by_new_people(fits: Mapping[str, Fit], study: Study) -> tuple[pd.DataFrame,
     return pd.DataFrame(columns, study.participants.rename("participant")), unreliable
 
 
-def _check_all_possible(pointwise: pd.DataFrame, leave_out: str) -> None:
-    """One point with no probability would decide a ranking by itself."""
-    for name, values in pointwise.items():
-        if len(impossible := pointwise.index[~np.isfinite(values)]):
-            where = "the trial with index" if leave_out == "trial" else "participant"
-            raise InputError(
-                f"{name!r} cannot be ranked: fitted to the rest, it gives no probability to {where} "
-                f"{listed(impossible, 5)}. A response faster than any plausible non-decision time does this. Remove "
-                "anticipations, let non_decision_time vary between people, or leave this fit out."
-            )
-
-
 def _as_elpd(values: np.ndarray) -> arviz_stats.ELPDDataLOO:
     return arviz_stats.ELPDDataLOO(
         elpd=values.sum(),
@@ -205,22 +206,21 @@ def _as_elpd(values: np.ndarray) -> arviz_stats.ELPDDataLOO:
     )
 
 
-def _rank(results: Mapping[str, arviz_stats.ELPDDataLOO]) -> pd.DataFrame:
+def _rank(pointwise: pd.DataFrame, p_loo: pd.Series) -> pd.DataFrame:
     """ArviZ's table. Stacking is unmoved by a constant for each point, and underflows without one."""
-    best = np.max([each.elpd_i.values for each in results.values()], axis=0)
+    values = pointwise.to_numpy()
+    shifted = np.maximum(values - values.max(axis=1, keepdims=True), -600)
+    results = dict(zip(pointwise, map(_as_elpd, shifted.T), strict=True))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The verdict itself says when a lead is unclear.
-        shifted = {name: _as_elpd(np.maximum(each.elpd_i.values - best, -600)) for name, each in results.items()}
         weights = (
-            arviz_stats.compare(shifted, round_to="none")["weight"] if len(results) > 1 else dict.fromkeys(results, 1.0)
+            arviz_stats.compare(results, round_to="none")["weight"] if len(results) > 1 else dict.fromkeys(results, 1.0)
         )
-    table = pd.DataFrame(
-        {name: {"elpd": each.elpd, "se": each.se, "p_loo": each.p} for name, each in results.items()}
-    ).T
+    table = pd.DataFrame({"elpd": pointwise.sum(), "se": [*map(standard_error, values.T)], "p_loo": p_loo}, p_loo.index)
     table = table.sort_values("elpd", ascending=False, kind="stable").rename_axis("model")
-    leader = results[table.index[0]].elpd_i.values
+    leader = pointwise[table.index[0]].to_numpy()
     table["elpd_diff"] = table["elpd"] - table["elpd"].iloc[0]
-    table["dse"] = [standard_error(results[name].elpd_i.values - leader) for name in table.index]
+    table["dse"] = [standard_error(pointwise[name].to_numpy() - leader) for name in table.index]
     return table.assign(weight=pd.Series(weights).round(6) + 0.0)
 
 
@@ -229,7 +229,7 @@ def _within(pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.In
     parts = {
         "elpd": pointwise.groupby(codes).sum(),
         "elpd_diff": differences.sum(),
-        "dse": np.sqrt(differences.var(ddof=0).mul(differences.size(), axis=0)),
+        "dse": np.sqrt(differences.var(ddof=0) * differences.count()),
     }
     return (
         pd.DataFrame({column: part.set_axis(labels).stack() for column, part in parts.items()})

@@ -98,7 +98,8 @@ def _integrate(model: Model, drawn: Sample, cells: Cells, pointwise: Smoothed) -
         own = np.flatnonzero((participant == person) & (pointwise.k > threshold))
         integrated = integrator.integrate(person, _DRAWS_INTEGRATED, samples, own)
         weights = integrated.log_weights - special.logsumexp(integrated.log_weights, axis=1, keepdims=True)
-        return [(cell, *_leave_out(weights, each)) for cell, each in zip(own, integrated.log_likelihood, strict=True)]
+        pairs = zip(own.tolist(), integrated.log_likelihood, strict=True)
+        return [(cell, *_leave_out(weights, each)) for cell, each in pairs]
 
     for samples in (32, 160):
         people = np.unique(participant[pointwise.k > threshold]).tolist()
