@@ -2,7 +2,7 @@
 PYTHON ?= $(shell for p in python3 python3.12 python3.13 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STAN := $(CURDIR)/.bench/stan
 
 .PHONY: demo test lint bench bench-quick bench-wide calibration planning real-study
@@ -12,7 +12,7 @@ demo: .venv/.package
 	$(BIN)/circpymc analyze demo/example.csv --out demo --seed 1 --overwrite
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ from circpymc.inference.simulation import EXAMPLE_PARAMETERS
 VALUES = {"w_self": 0.9, "w_social": 0.8, "alpha_self": 3.0, "alpha_social": 2.0}
 QUIET = {"seed": 1, "progressbar": False}
 IN_PROCESS = {**QUIET, "cores": 1}
+# A job that a shell put in the background inherits an order to ignore Ctrl-C.
+HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "$a_b$"]
 
 

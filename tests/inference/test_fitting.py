@@ -15,7 +15,7 @@ from circpymc.graphs import kernel
 from circpymc.inference import sampling
 from circpymc.inference.convergence import FOR_FITS, diagnose
 from circpymc.inference.settings import Settings
-from tests.support import HOSTILE, QUIET, VALUES, small_study
+from tests.support import HEED_CTRL_C, HOSTILE, QUIET, VALUES, small_study
 
 
 def test_the_posterior_is_labelled_as_the_user_labels_things(fitted):
@@ -238,7 +238,8 @@ def test_responses_that_the_model_rules_out_give_our_own_error(trials):
 
 def test_ctrl_c_stops_sampling_and_returns_no_half_fit():
     program = "import circpymc as cp; cp.fit(cp.example_study(), tune=150_000, chains=2); print('returned')"
-    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    command = [sys.executable, "-c", HEED_CTRL_C + program]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         seen = b""
         while b"sampling" not in seen and process.poll() is None:
             seen += process.stderr.read1()

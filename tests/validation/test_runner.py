@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import circpymc as cp
-from tests.support import IN_PROCESS, QUIET
+from tests.support import HEED_CTRL_C, IN_PROCESS, QUIET
 
 CALL = {"model": "ci_loops", "replicates": 120}
 
@@ -37,7 +37,9 @@ def test_a_dask_cluster_gives_the_same(uninterrupted):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_script_leaves_no_process_and_resumes_with_nothing_lost(uninterrupted, tmp_path, how):
     folder, script = tmp_path / "checkpoint", tmp_path / "unguarded.py"
-    script.write_text(f"import circpymc as cp\ncp.sbc(**{CALL}, seed=1, cores=2, checkpoint={str(folder)!r})\n")
+    script.write_text(
+        f"{HEED_CTRL_C}import circpymc as cp\ncp.sbc(**{CALL}, seed=1, cores=2, checkpoint={str(folder)!r})\n"
+    )
     with subprocess.Popen([sys.executable, script], stderr=subprocess.DEVNULL) as process:
         while len(list(folder.glob("*.npz"))) < 5 and process.poll() is None:
             time.sleep(0.02)
