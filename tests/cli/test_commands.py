@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -132,3 +133,9 @@ def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trial
     trials[trials.participant == 1].to_csv("trials.csv", index=False)
     run("analyze trials.csv --out out --overwrite")
     assert len(list(tmp_path.glob("out/fits/*.nc"))) == 7 + 1
+
+
+def test_a_disk_too_full_for_the_fit_is_found_before_sampling(run, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1_000_000))
+    monkeypatch.setattr("circpymc.inference.fitting.sample", None)
+    assert "Free some space" in run("fit trials.csv --out a.nc", fails=True)

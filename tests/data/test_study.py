@@ -211,3 +211,11 @@ def test_a_shorter_design_keeps_both_conditions_in_both_groups(trials):
 
 def test_simulated_choices_replace_the_real_ones_under_every_name(trials):
     assert "RedChoice" not in cp.simulate(trials.assign(RedChoice=trials.choice), seed=1)
+
+
+@pytest.mark.parametrize("typed", ["control.", "\uff43ontrol"])
+def test_a_stray_full_stop_or_wide_letter_makes_no_new_group(trials, typed):
+    trials.loc[3, "group"] = typed
+    study = cp.Study(trials)
+    assert (study.groups.tolist(), len(study.participants)) == (["control", "patient"], 10)
+    assert typed in study.notes[0]

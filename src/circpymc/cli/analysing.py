@@ -9,7 +9,7 @@ import circpymc as cp
 from circpymc.cli import options
 from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
 from circpymc.errors import InputError, check_count, listed
-from circpymc.files import write_atomically
+from circpymc.files import check_writable, write_atomically
 
 SavedFits = Annotated[list[Path], Argument(metavar="FIT...", help="Saved fits (.nc).")]
 CsvFile = Annotated[Path, Option(help="The CSV file to write.")]
@@ -67,7 +67,12 @@ def fit(
     """Fit one model and print it."""
     study = columns.read(file)
     if out is not None:
+        from circpymc.inference.fitting import prepare
+        from circpymc.inference.sampling import stored_values
+
         check_output(out, overwrite)
+        built, settings = prepare(study, model or "ci_loops", level, draws=sampling.draws, **modelling.arguments())
+        check_writable(out.parent, 8 * stored_values(built, settings.first_attempt(1000)))
     result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
     print(result)
     if out is not None:

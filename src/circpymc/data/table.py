@@ -161,10 +161,11 @@ class Table:
         codes, texts = self.texts(name)
         is_blank = np.array([text.is_blank(each) for each in texts])
         self.flag(name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row.")
+        keys = [text.folded(each) for each in texts]
         usual: dict[str, str] = {}
         for i in np.argsort(-np.bincount(codes + 1, minlength=len(texts) + 1)[1:], kind="stable"):
-            usual.setdefault(texts[i].casefold(), texts[i])
-        spelt = [usual[each.casefold()] for each in texts]
+            usual.setdefault(keys[i], texts[i])
+        spelt = [usual[key] for key in keys]
         differs = np.array([a != b for a, b in zip(texts, spelt, strict=True)]) & ~is_blank
         if merge_case and differs.any():
             merged = [f"{texts[i]!r} as {spelt[i]!r}" for i in np.flatnonzero(differs)]
@@ -173,7 +174,7 @@ class Table:
             self.flag(
                 name,
                 differs[codes],
-                "differs from another id only by letter case",
+                "differs from another id only by letter case, width or a full stop",
                 "Spell one person's id one way, and give two people clearly different ids.",
             )
         levels = self._in_order(name, [each for each in spelt if not text.is_blank(each)])
@@ -186,7 +187,7 @@ class Table:
         order = sorted(set(labels), key=text.natural_order)
         if column is not None and isinstance(column.dtype, pd.CategoricalDtype):
             rank = {text.folded(level): i for i, level in enumerate(column.cat.categories)}
-            order.sort(key=lambda label: rank[label.casefold()])
+            order.sort(key=lambda label: rank[text.folded(label)])
         return order
 
 

@@ -27,8 +27,8 @@ def tidy(value: object) -> str:
 
 
 def folded(value: object) -> str:
-    """The text by which labels are matched, whatever their case."""
-    return tidy(value).casefold()
+    """The text by which labels are matched, whatever their case, letter width or closing full stop."""
+    return unicodedata.normalize("NFKC", tidy(value)).casefold().rstrip(".")
 
 
 def header_key(name: object) -> str:
