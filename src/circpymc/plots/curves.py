@@ -99,10 +99,10 @@ def psychometric(
     check_choice("measure", measure, table["measure"].unique())
     table = table[table["measure"] == measure]
     parts = dict(iter(table.groupby(by, observed=True))) if by else {"": table}
-    shown = ([] if participants is None else list(participants)) or list(parts)
-    for each in shown[: style.MOST_PANELS]:
+    asked = [] if participants is None else list(participants)
+    for each in asked:
         check_choice("participant", each, parts)
-    del shown[style.MOST_PANELS :]
+    shown = (asked or list(parts))[: style.MOST_PANELS]
     is_small = len(shown) > 9
     figure, axes = style.panels(
         len(shown), columns=8 if is_small else 3, size=(1.45, 1.2) if is_small else (3.4, 3.0), sharex=True
