@@ -11,7 +11,7 @@ import numpy as np
 import circpymc as cp
 from benchmarks import plain_pymc, stan
 from benchmarks.measuring import CHAINS, CORES, DRAWS, in_new_process, least_ess, rate, timed
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 from studies.shared import MARBLES, require
 
 _SETTINGS = {"chains": CHAINS, "cores": CORES, "progressbar": False}
@@ -20,7 +20,7 @@ _WHOLE_JOB = "import circpymc as cp; cp.loo(cp.fit({path!r}, **{arguments!r}))"
 _SCALED_JOB = """
 import json, re, time
 import circpymc as cp
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 design = cp.design(participants={{"control": {size}, "patient": {size}}}, repetitions={repetitions})
 large = cp.simulate(design, parameters=EXAMPLE_PARAMETERS, seed=1)
 del design

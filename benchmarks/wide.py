@@ -11,7 +11,7 @@ import numpy as np
 import circpymc as cp
 from benchmarks.measuring import timed
 from circpymc import analysis, plots, validation
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 from circpymc.plots.style import to_bytes
 from studies.shared import print_header, print_row
 

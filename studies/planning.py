@@ -2,7 +2,7 @@
 
 import circpymc as cp
 from circpymc import planning, plots
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 from studies.shared import ROOT
 
 

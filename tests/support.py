@@ -3,8 +3,8 @@
 import numpy as np
 
 import circpymc as cp
-from circpymc.inference.fitting import prepare
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.fit import prepare
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 
 VALUES = {"w_self": 0.9, "w_social": 0.8, "alpha_self": 3.0, "alpha_social": 2.0}
 QUIET = {"seed": 1, "progressbar": False}

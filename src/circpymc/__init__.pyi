@@ -3,9 +3,9 @@ from . import models as models
 from . import planning as planning
 from . import plots as plots
 from . import validation as validation
-from .analysis.contrasting import contrasts as contrasts
-from .analysis.descriptives import describe as describe
-from .analysis.levels import compare_levels as compare_levels
+from .analysis.compare_levels import compare_levels as compare_levels
+from .analysis.contrasts import contrasts as contrasts
+from .analysis.describe import describe as describe
 from .data.designs import design as design
 from .data.designs import design_from as design_from
 from .data.evidence import Counts as Counts
@@ -19,15 +19,15 @@ from .data.study import Study as Study
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import InputError as InputError
-from .inference.fitting import fit as fit
+from .inference.fit import fit as fit
 from .inference.result import Fit as Fit
 from .inference.result import load as load
-from .inference.simulation import example_study as example_study
-from .inference.simulation import simulate as simulate
-from .reporting.page import report as report
-from .validation.calibration import sbc as sbc
-from .validation.comparison import compare as compare
-from .validation.leave_one_out import loo as loo
-from .validation.predictive import ppc as ppc
+from .inference.simulate import example_study as example_study
+from .inference.simulate import simulate as simulate
+from .reporting.report import report as report
+from .validation.compare import compare as compare
+from .validation.loo import loo as loo
+from .validation.ppc import ppc as ppc
+from .validation.sbc import sbc as sbc
 
 __version__: str

@@ -8,7 +8,7 @@ import pytest
 
 import circpymc as cp
 from circpymc import cli
-from circpymc.reporting import whole_analysis
+from circpymc.reporting import analyze as whole_analysis
 from tests.support import HOSTILE, QUIET
 
 
@@ -137,5 +137,5 @@ def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trial
 
 def test_a_disk_too_full_for_the_fit_is_found_before_sampling(run, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1_000_000))
-    monkeypatch.setattr("circpymc.inference.fitting.sample", None)
+    monkeypatch.setattr("circpymc.inference.fit.sample", None)
     assert "Free some space" in run("fit trials.csv --out a.nc", fails=True)

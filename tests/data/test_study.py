@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import circpymc as cp
-from circpymc.data.cells import distinct
+from circpymc.data.distinct import distinct
 from tests import oracle
 
 

@@ -11,10 +11,10 @@ import pytest
 import xarray as xr
 
 import circpymc as cp
-from circpymc.graphs import kernel
-from circpymc.inference import sampling
-from circpymc.inference.convergence import FOR_FITS, diagnose
-from circpymc.inference.settings import Settings
+from circpymc.accelerator import kernel
+from circpymc.sampling import sample as sampling
+from circpymc.sampling.convergence import FOR_FITS, diagnose
+from circpymc.sampling.settings import Settings
 from tests.support import HEED_CTRL_C, HOSTILE, QUIET, VALUES, small_study
 
 
@@ -176,7 +176,7 @@ def test_retries_change_only_what_the_user_left_open():
     ],
 )
 def test_bad_arguments_name_the_choices_before_compiling(trials, arguments, message, monkeypatch):
-    monkeypatch.setattr("circpymc.inference.posterior.compile_kernel", None)
+    monkeypatch.setattr("circpymc.sampling.posterior.compile_kernel", None)
     with pytest.raises(cp.InputError, match=message):
         cp.fit(trials, **arguments, progressbar=False)
 

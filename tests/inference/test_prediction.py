@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import circpymc as cp
-from circpymc.inference.simulation import EXAMPLE_PARAMETERS
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 from circpymc.models import AGENTS
 from tests import oracle
 from tests.support import QUIET, VALUES, draws_of

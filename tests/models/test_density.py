@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 import circpymc as cp
-from circpymc.graphs.inputs import Key
-from circpymc.inference.posterior import Posterior
+from circpymc.accelerator.inputs import Key
+from circpymc.sampling.posterior import Posterior
 from tests import oracle
 from tests.support import model_of, small_study
 
@@ -19,7 +19,7 @@ AGENTS = ["pba", "wba", "weighted_bayes", "ci_loops", "ci_full", "ci_self_loops"
 
 def posterior_of(trials, *arguments, **options):
     model = model_of(trials, *arguments, **options)
-    return Posterior.of(model, model.response.outcome(model.study.observed))
+    return Posterior.of(model, model.study.observed)
 
 
 def in_odd_coordinates(posterior, rng):
@@ -116,7 +116,11 @@ def test_shared_beliefs_give_the_likelihood_of_plain_predictions(sources):
     frame = pd.DataFrame({name: rng.choice(values, 2000) for name, values in choices.items()})
     study = cp.Study(frame, sources=sources, layout=None if sources else "marble_votes")
     model = model_of(study, "ci_full", bias=True)
-    state, plain, mirrored = model.draw_prior(rng, 5), model.cells(), model.cells(2.0 * frame.RedChoice.values - 1)
+    state, plain, mirrored = (
+        model.draw_prior(rng, 5),
+        model.collapse(),
+        model.collapse(study.observed),
+    )
     p_red = model.compute("expected", plain.arrays, state)["choice"][plain.trials.code]
     found = mirrored.trials.total() @ model.compute("log_density", mirrored.arrays, state)["log_density"]
     np.testing.assert_allclose(found, stats.bernoulli.logpmf(frame[["RedChoice"]], p_red).sum(axis=0))

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import circpymc as cp
 from circpymc import planning
-from circpymc.planning.selection import select
+from circpymc.analysis.model_selection import select
 from tests import oracle
 from tests.support import IN_PROCESS, QUIET, VALUES, with_covariates
 

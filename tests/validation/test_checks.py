@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import arviz_stats as az
 import numpy as np
 import pandas as pd
@@ -9,10 +11,11 @@ from scipy import stats
 import circpymc as cp
 from circpymc import validation
 from circpymc.errors import SamplingError
-from circpymc.validation import calibration
 from circpymc.validation.discrepancies import judge
 from tests import oracle
 from tests.support import IN_PROCESS, QUIET, VALUES, draws_of, small_study
+
+calibration = import_module("circpymc.validation.sbc")
 
 
 def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, fitted, level):
@@ -140,10 +143,10 @@ def test_the_rank_test_holds_its_error_rate():
 def test_failed_and_unconverged_replicates_are_counted(monkeypatch):
     real = calibration.fit_replicate
 
-    def sometimes(model, outcome, settings, seed):
+    def sometimes(model, observed, settings, seed):
         if seed % 3 == 0:
             raise SamplingError("no start")
-        return real(model, outcome, settings, seed)
+        return real(model, observed, settings, seed)
 
     monkeypatch.setattr(calibration, "fit_replicate", sometimes)
     result = cp.sbc(model="pba", replicates=20, draws=25, **IN_PROCESS)

@@ -1,4 +1,5 @@
 import warnings
+from importlib import import_module
 
 import arviz_stats as az
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logsumexp
 
 import circpymc as cp
-from circpymc.validation import leave_one_out, loo_participants
+from circpymc.validation import loo_participants
 from circpymc.validation.psis import psis_loo
 from tests import oracle
 from tests.support import IN_PROCESS, QUIET, small_study
@@ -80,7 +81,7 @@ def test_repairs_are_exact(trials, level, people, monkeypatch):
         found = psis_loo(log_likelihood)
         return found if relative_ess is None else found._replace(elpd=found.elpd - 5, k=found.k + 9)
 
-    monkeypatch.setattr(leave_one_out, "psis_loo", spoilt)
+    monkeypatch.setattr(import_module("circpymc.validation.loo"), "psis_loo", spoilt)
     found = cp.loo(fit)
     separately = np.concatenate([exact_loo(own) for _, own in rows.groupby("participant")])
     assert not found.warning

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -75,5 +76,5 @@ def test_a_checkpoint_of_other_settings_is_refused(tmp_path, other):
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parent.parent / "stored" / "checkpoint_1", tmp_path / "checkpoint")
-    monkeypatch.setattr("circpymc.validation.calibration.fit_replicate", None)
+    monkeypatch.setattr(import_module("circpymc.validation.sbc"), "fit_replicate", None)
     assert cp.sbc(model="pba", replicates=3, checkpoint=folder, **IN_PROCESS).ranks.shape == (3, 2)

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import circpymc as cp
 from circpymc.cli import options
-from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating, Sampling, check_output
+from circpymc.cli.columns import ColumnOptions
+from circpymc.cli.options import Assumptions, Modelling, Output, Replicating, Sampling, check_output
 from circpymc.errors import InputError, check_count, listed
 from circpymc.files import check_writable, write_atomically
 
@@ -18,7 +19,7 @@ CsvFile = Annotated[Path, Option(help="The CSV file to write.")]
 def analyze(
     file: options.Trials,
     out: Annotated[Path, Option(help="The folder for the report, tables, figures and fits.")],
-    columns: Columns,
+    columns: ColumnOptions,
     assumptions: Assumptions,
     sampling: Sampling,
     agent: Annotated[list[str] | None, Option(help="A further agent to fit at every level.")] = None,
@@ -33,9 +34,9 @@ def analyze(
     study = columns.read(file)
     if sbc:
         check_count("--sbc", sbc, 2)
-    from circpymc.reporting import whole_analysis
+    from circpymc.reporting.analyze import analyze as write_analysis
 
-    contents = whole_analysis.analyze(
+    contents = write_analysis(
         study,
         out,
         agents=agent or [],
@@ -47,7 +48,7 @@ def analyze(
     print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
 
 
-def check(file: options.Trials, columns: Columns) -> None:
+def check(file: options.Trials, columns: ColumnOptions) -> None:
     """Check a file of trials and describe it, without fitting anything."""
     study = columns.read(file)
     print(*(f"{name}: {source}" for name, source in study.columns.sources.items()), cp.describe(study), sep="\n")
@@ -55,7 +56,7 @@ def check(file: options.Trials, columns: Columns) -> None:
 
 def fit(
     file: options.Trials,
-    columns: Columns,
+    columns: ColumnOptions,
     modelling: Modelling,
     sampling: Sampling,
     model: options.Model = None,
@@ -67,8 +68,8 @@ def fit(
     """Fit one model and print it."""
     study = columns.read(file)
     if out is not None:
-        from circpymc.inference.fitting import prepare
-        from circpymc.inference.sampling import stored_values
+        from circpymc.inference.fit import prepare
+        from circpymc.sampling.sample import stored_values
 
         check_output(out, overwrite)
         built, settings = prepare(study, model or "ci_loops", level, draws=sampling.draws, **modelling.arguments())
@@ -87,7 +88,7 @@ def compare(
 
 
 def sbc(
-    columns: Columns,
+    columns: ColumnOptions,
     modelling: Modelling,
     replicating: Replicating,
     output: Output,
@@ -108,7 +109,7 @@ def sbc(
 def simulate(
     file: options.Design,
     out: CsvFile,
-    columns: Columns,
+    columns: ColumnOptions,
     modelling: Modelling,
     model: options.Model = None,
     level: options.Level = None,

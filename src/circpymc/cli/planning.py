@@ -9,7 +9,8 @@ from typer import Option
 import circpymc as cp
 from circpymc.cli import options
 from circpymc.cli.analysing import CsvFile, write_table
-from circpymc.cli.options import Assumptions, Columns, Modelling, Output, Replicating
+from circpymc.cli.columns import ColumnOptions
+from circpymc.cli.options import Assumptions, Modelling, Output, Replicating
 from circpymc.errors import InputError
 
 Replicates = Annotated[int, Option(help="Simulated studies for each case.")]
@@ -65,7 +66,7 @@ def design(
 def design_from(
     file: options.Design,
     out: CsvFile,
-    columns: Columns,
+    columns: ColumnOptions,
     participants: Annotated[int | None, Option(help="Participants in each group.")] = None,
     trials: Annotated[int | None, Option(help="Trials for each participant.")] = None,
     overwrite: options.Overwrite = False,
@@ -75,14 +76,14 @@ def design_from(
     write_table(out, cp.design_from(_study(columns, file), participants=participants, trials=trials).frame)
 
 
-def _study(columns: Columns, file: Path) -> Any:
+def _study(columns: ColumnOptions, file: Path) -> Any:
     found = columns.read_design(file)
     return getattr(found, "study", found)
 
 
 def model_recovery(
     file: options.Design,
-    columns: Columns,
+    columns: ColumnOptions,
     assumptions: Assumptions,
     replicating: Replicating,
     output: Output,
@@ -106,7 +107,7 @@ def model_recovery(
 def power(
     file: options.Design,
     effect: Annotated[str, Option(help="A parameter, for its group contrast, or a slope such as alpha_self:symptoms.")],
-    columns: Columns,
+    columns: ColumnOptions,
     assumed: Assumed,
     replicating: Replicating,
     output: Output,
@@ -139,7 +140,7 @@ def power(
 
 def false_positives(
     file: options.Design,
-    columns: Columns,
+    columns: ColumnOptions,
     assumed: Assumed,
     replicating: Replicating,
     output: Output,
@@ -154,7 +155,7 @@ def false_positives(
 
 def reliability(
     file: options.Design,
-    columns: Columns,
+    columns: ColumnOptions,
     assumed: Assumed,
     replicating: Replicating,
     output: Output,
@@ -178,7 +179,7 @@ def reliability(
 
 def information(
     file: options.Design,
-    columns: Columns,
+    columns: ColumnOptions,
     assumed: Assumed,
     output: Output,
     level: options.Level = None,
@@ -191,7 +192,7 @@ def information(
 
 def model_selection(
     file: options.Trials,
-    columns: Columns,
+    columns: ColumnOptions,
     assumptions: Assumptions,
     replicating: Replicating,
     output: Output,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from circpymc.data.cells import Distinct, distinct
+from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.study import Study
 from circpymc.errors import check_choice
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from circpymc import limits
 from circpymc.data import text
-from circpymc.data.cells import distinct
+from circpymc.data.distinct import distinct
 from circpymc.data.layouts import Columns
 from circpymc.data.table import Table
 from circpymc.errors import DataError, counted, listed

@@ -3,7 +3,7 @@
 import numpy as np
 
 from circpymc import limits
-from circpymc.data.cells import Distinct, distinct
+from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.evidence import Evidence
 from circpymc.data.layouts import Columns
 from circpymc.data.table import Table

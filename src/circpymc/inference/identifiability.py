@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from circpymc.data.cells import distinct
+from circpymc.assembly.model import Draws, Model
+from circpymc.data.distinct import distinct
 from circpymc.data.study import Study
 from circpymc.errors import counted, listed
-from circpymc.models.model import Draws, Model
 
 _FEW_TRIALS = 10
 _ANTICIPATION_SECONDS = 0.2

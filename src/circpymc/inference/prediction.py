@@ -7,14 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from circpymc import limits
+from circpymc.assembly.collapsing import Collapsed, collapse
+from circpymc.assembly.model import Draws, Model, Values
 from circpymc.data.study import Data, Study, as_frame, as_study
 from circpymc.data.table import find_column
 from circpymc.errors import DataError, InputError, check_choice, listed
-from circpymc.graphs.inputs import Key
+from circpymc.formulas.other_trials import parameters_for
 from circpymc.inference.intervals import interval
-from circpymc.inference.settings import Run
-from circpymc.models.collapsing import Cells, collapse
-from circpymc.models.model import Draws, Model, Values, count_draws
+from circpymc.sampling.settings import Run
 
 COLUMN_NAMES = {"choice": "p_red"}
 
@@ -23,7 +23,7 @@ class Target(NamedTuple):
     """Trials to predict, their cells, and the state that applies to them."""
 
     study: Study
-    cells: Cells
+    cells: Collapsed
     state: Draws
 
 
@@ -49,21 +49,7 @@ def target(
             raise DataError(
                 f"The fit has a value for each group, so the trials need the column {model.study.columns.group!r}."
             )
-    units = regression.read_units(study, with_factors=participants == "known")
-    if participants == "known":
-        arrays = model.unit_arrays(units)
-    else:
-        units = regression.with_new_levels(units, study, one_level=participants == "typical")
-        arrays = model.unit_arrays(units, as_new=True)
-        shapes = {
-            each.key: (len(arrays[Key(each.key.axis, "spread")]), count_draws(state))
-            for each in model.structure.effects
-        }
-        limits.check_limit(
-            "new effects", sum(a * b for a, b in shapes.values()), limits.STORED_VALUES, "Predict fewer people at once."
-        )
-        draw = rng.standard_normal if participants == "new" else np.zeros
-        state = {**state, **{key: draw(shape) for key, shape in shapes.items()}}
+    units, arrays, state = parameters_for(regression, study, participants, state, rng)
     cells = collapse(model.structure, list(study.sources.values()), study.cells.code, units.trials.code)
     return Target(study, cells._replace(arrays=cells.arrays | arrays), state)
 

@@ -13,18 +13,18 @@ import pandas as pd
 import xarray as xr
 
 from circpymc import limits
+from circpymc.assembly.describing import describe_agent, describe_options, describe_priors
+from circpymc.assembly.model import Draws, Model, count_draws
 from circpymc.data.study import Data, Study
 from circpymc.errors import ConvergenceWarning, InputError
 from circpymc.files import PathLike
 from circpymc.inference import prediction, storage
-from circpymc.inference.convergence import Convergence
 from circpymc.inference.identifiability import cautions
 from circpymc.inference.intervals import interval
-from circpymc.inference.sampling import Sample
-from circpymc.inference.settings import Run, fresh_seed
-from circpymc.models.describing import describe_agent, describe_options, describe_priors
-from circpymc.models.model import Model, count_draws
 from circpymc.models.specification import Specification
+from circpymc.sampling.convergence import Convergence
+from circpymc.sampling.sample import Sample
+from circpymc.sampling.settings import Run, fresh_seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +69,29 @@ class Fit:
         return self.model.name
 
     @property
+    def draws(self) -> Mapping[str, np.ndarray]:
+        """Each reported quantity's draws, of shape (length, chains × draws)."""
+        return self.sample.values
+
+    @property
+    def state(self) -> Draws:
+        """The draws of all that was sampled, from which the model computes everything else."""
+        return self.sample.state
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether another package's variables shaped the posterior, so that the model alone cannot repeat it."""
+        return False
+
+    def require_own_model(self, purpose: str) -> None:
+        """Refuse a job that would have to refit or simulate the variables that another package added."""
+        if self.is_extended:
+            raise InputError(
+                f"{purpose} would have to refit or simulate the variables that were added to {self.name}. "
+                "Do that with your own PyMC model, or use a fit of the plain model."
+            )
+
+    @property
     def run(self) -> Run:
         """The sampler's settings."""
         return self.sample.run
@@ -91,12 +114,12 @@ class Fit:
     @cached_property
     def notes(self) -> list[str]:
         """What was left out, and what this study cannot show."""
-        return [*self.study.notes, *cautions(self.model, self.sample.state)]
+        return [*self.study.notes, *cautions(self.model, self.state)]
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """The draws, the sampler's statistics and the responses, as ArviZ expects them."""
-        posterior = self.model.dataset(self.sample.values, self.run.chains, self.run.draws)
+        posterior = self.model.dataset(self.draws, self.run.chains, self.run.draws)
         statistics = {name: (("chain", "draw"), values) for name, values in self.sample.statistics.items()}
         response = self.model.response
         observed = self.study.observed["choice"].astype(np.int8) if response.is_linear else self.outcome
@@ -125,7 +148,7 @@ class Fit:
         """
         asked = [each for each in self.model.quantities if participants or each.kind != "participant"]
         shown = self.model.headline if participants is None else asked
-        draws = np.concatenate([self.sample.values[each.name] for each in shown] or [np.empty((0, 2))])
+        draws = np.concatenate([self.draws[each.name] for each in shown] or [np.empty((0, 2))])
         labels = pd.Index([label for each in shown for label in self.model.labels(each)], name="parameter")
         table = pd.DataFrame(
             {"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1), **interval(draws, prob)}, labels
@@ -164,7 +187,7 @@ class Fit:
             One row for each trial: ``p_red`` (the posterior mean), ``p_red_lower``, ``p_red_upper``.
         """
         rng = np.random.default_rng(self.run.seed if seed is None else fresh_seed(seed))
-        target = prediction.target(self.model, self.sample.state, trials, participants, rng)
+        target = prediction.target(self.model, self.state, trials, participants, rng)
         if draws:
             return prediction.all_draws(self.model, target, "expected", self.run)
         return prediction.summarise(self.model, target, "expected", prob, self.run.cores)
@@ -176,9 +199,9 @@ class Fit:
         -------
         xarray.DataTree
         """
-        size = len(self.study) * count_draws(self.sample.state)
+        size = len(self.study) * count_draws(self.state)
         limits.check_limit("log-likelihood values", size, limits.STORED_VALUES, "circpymc.loo(fit) needs none stored.")
-        target = prediction.Target(self.study, self.model.cells(self.outcome, by_outcome=True), self.sample.state)
+        target = prediction.Target(self.study, self.model.collapse(self.study.observed, by_outcome=True), self.state)
         tree = self.idata.copy()
         tree["log_likelihood"] = prediction.all_draws(self.model, target, "log_density", self.run).rename(
             log_density=self.model.response.name
@@ -206,12 +229,10 @@ class Fit:
             "Model": describe_agent(self.specification),
             "Level": self.specification.level,
             "Options": describe_options(self.specification),
-            "Priors": "\n".join([self.specification.prior_set, *describe_priors(self.model)])
-            if self.sample.state
-            else "",
+            "Priors": "\n".join([self.specification.prior_set, *describe_priors(self.model)]) if self.state else "",
             "Data": self.study.description,
             "Evidence": "\n".join(f"{name}: {source}" for name, source in self.study.columns.sources.items()),
-            "Sampling": str(self.run) if self.sample.state else "",
+            "Sampling": str(self.run) if self.state else "",
             "Convergence": str(self.convergence),
             "Notes": "\n".join(self.notes),
         }

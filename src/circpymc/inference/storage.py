@@ -12,20 +12,20 @@ import pandas as pd
 import xarray as xr
 
 from circpymc import limits
+from circpymc.assembly.model import Model, take_draws
 from circpymc.data.covariates import column_of
 from circpymc.data.layouts import Columns
 from circpymc.data.study import Study
 from circpymc.data.table import Table, find_column
 from circpymc.errors import InputError
 from circpymc.files import PathLike, write_atomically
-from circpymc.inference.convergence import FOR_FITS, Convergence
-from circpymc.inference.sampling import Sample
-from circpymc.inference.settings import Run
 from circpymc.models.agents import Agent
-from circpymc.models.model import Model, take_draws
 from circpymc.models.specification import specify
+from circpymc.sampling.convergence import FOR_FITS, Convergence
+from circpymc.sampling.sample import Sample
+from circpymc.sampling.settings import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DRAWS = ("chain", "draw")
 
 
@@ -36,7 +36,7 @@ def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, vers
     arguments = model.specification.arguments()
     is_custom = isinstance(arguments["model"], Agent)
     description = {
-        "specification": arguments | {"model": model.structure.agent.name},
+        "specification": arguments | {"model": model.agent.name},
         "is_custom_agent": is_custom,
         "columns": columns.to_json(),
         "layout": layout,
@@ -94,8 +94,7 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
         ) from error
     if not is_same_model:
         raise InputError(
-            f"The agent {model.structure.agent.name!r} does not give the likelihood that {path} was fitted with. Fit "
-            "again."
+            f"The agent {model.agent.name!r} does not give the likelihood that {path} was fitted with. Fit again."
         )
     return model, sample, description["versions"]
 
@@ -135,7 +134,7 @@ def _checksum(tree: xr.DataTree) -> str:
 
 def _fingerprint(model: Model, sample: Sample) -> np.ndarray:
     """A few log-likelihoods, by which a changed agent of the same name is found out."""
-    cells = model.cells(model.response.outcome(model.study.observed), by_outcome=True)
+    cells = model.collapse(model.study.observed, by_outcome=True)
     probes = cells.trials.code[np.linspace(0, len(model.study) - 1, 50).astype(int)]
     return model.compute("log_density", cells.arrays, take_draws(sample.state, slice(1)), probes)["log_density"][:, 0]
 
@@ -188,6 +187,8 @@ def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) 
     study = Study.from_columns(pd.DataFrame(columns, trials["index"].values), Columns.from_json(description["columns"]))
     study.rows, study.left_out, study.notes = (trials["row"].values, description["left_out"], description["notes"])
     arguments = description["specification"]
+    if tree.attrs["circpymc_format"] == 1 and arguments["formulas"]:
+        arguments["formula_rules"] = 1
     if description["is_custom_agent"]:
         if not isinstance(agent, Agent) or agent.name != arguments["model"]:
             raise InputError(

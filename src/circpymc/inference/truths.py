@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.model import Model, count_draws, take_draws
 from circpymc.data import text
 from circpymc.errors import InputError, check_choice, listed
-from circpymc.graphs.inputs import Key
+from circpymc.formulas.coefficients import Factor, Predictor
+from circpymc.formulas.regression import Regression
 from circpymc.inference.result import Fit
 from circpymc.models.links import Link
-from circpymc.models.model import Model, count_draws, take_draws
-from circpymc.models.regression import Regression
-from circpymc.models.structure import Factor, Predictor
 
 type Truth = Mapping[str, Any] | Fit | None
 
@@ -23,7 +23,7 @@ def draw_truths(model: Model, source: Truth, rng: np.random.Generator, draws: in
     if source is None or (isinstance(source, str) and source == "prior"):
         return model.draw_prior(rng, draws)
     if isinstance(source, Fit):
-        state = _from_fit(model, source, rng.integers(count_draws(source.sample.state), size=draws))
+        state = _from_fit(model, source, rng.integers(count_draws(source.state), size=draws))
     elif isinstance(source, Mapping):
         state = {
             key: np.repeat(values[:, None], draws, axis=1) for key, values in _Stated(model, source).state().items()
@@ -52,7 +52,7 @@ def level_of(source: Truth) -> str | None:
 
 def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray]:
     """A fit's coefficients, re-expressed for the groups and covariate scales of another design."""
-    state, old, new = take_draws(fit.sample.state, draws), fit.model.regression, model.regression
+    state, old, new = take_draws(fit.state, draws), fit.model.regression, model.regression
     for predictor in model.structure.predictors:
         name = predictor.parameter
         before, after, frame = old.terms[name], new.terms[name], new.units.frame

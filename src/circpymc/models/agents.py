@@ -7,10 +7,11 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from circpymc.models.jardri import jardri
 from circpymc.models.parameters import ALPHA, COEFFICIENT, INTERCEPT, KAPPA, RHO, WEIGHT, P, Parameter
-from circpymc.models.transform import jardri
 
-type Terms = list[TensorVariable]
+type Contributions = list[TensorVariable]
+type Derived = Callable[[Sequence[str], Any], dict[str, TensorVariable]]
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,14 @@ class Agent:
     """
 
     name: str
-    belief: Callable[[Sequence[Any], Any], TensorVariable | Terms]
+    belief: Callable[[Sequence[Any], Any], TensorVariable | Contributions]
     parameters: Sequence[Parameter] = ()
     _: KW_ONLY
     label: str = ""
     needs_counts: bool = False
     n_sources: int | None = None
     is_symmetric: bool = False
-    derived: Callable[[Sequence[str], Any], dict[str, TensorVariable]] | None = None
+    derived: Derived | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(self.parameters))
@@ -67,7 +68,7 @@ def _pba(sources: Sequence[Any], shared: Any) -> TensorVariable:
     return _count(sources, [shared.p, 1 - shared.p])
 
 
-def _wba_weights(shared: Any) -> Terms:
+def _wba_weights(shared: Any) -> Contributions:
     return [shared.rho * shared.kappa, (1 - shared.rho) * shared.kappa]
 
 
@@ -79,11 +80,11 @@ def _wba_derived(names: Sequence[str], shared: Any) -> dict[str, TensorVariable]
     return {f"v_{name}": v for name, v in zip(names, _wba_weights(shared), strict=True)}
 
 
-def _simple_bayes(sources: Sequence[Any], _: Any) -> Terms:
+def _simple_bayes(sources: Sequence[Any], _: Any) -> Contributions:
     return [source.log_odds for source in sources]
 
 
-def _weighted_bayes(sources: Sequence[Any], _: Any) -> Terms:
+def _weighted_bayes(sources: Sequence[Any], _: Any) -> Contributions:
     return [jardri(source.log_odds, source.w) for source in sources]
 
 
@@ -91,16 +92,16 @@ def _reverberation(source: Any) -> TensorVariable:
     return jardri(source.alpha * source.log_odds, source.w)
 
 
-def _ci_loops(sources: Sequence[Any], _: Any) -> Terms:
+def _ci_loops(sources: Sequence[Any], _: Any) -> Contributions:
     return [_reverberation(source) for source in sources]
 
 
-def _ci_full(sources: Sequence[Any], _: Any) -> Terms:
+def _ci_full(sources: Sequence[Any], _: Any) -> Contributions:
     interference = sum(map(_reverberation, sources))
     return [jardri(source.log_odds + interference, source.w) for source in sources]
 
 
-def _ci_self_loops(sources: Sequence[Any], _: Any) -> Terms:
+def _ci_self_loops(sources: Sequence[Any], _: Any) -> Contributions:
     return [jardri(source.log_odds + _reverberation(source), source.w) for source in sources]
 
 

@@ -11,8 +11,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from circpymc.accelerator.arrays import apply
 from circpymc.errors import InputError, check_choice
-from circpymc.graphs.arrays import apply
 from circpymc.models.links import IDENTITY, LOG, LOGIT, Link
 
 PRIOR_SETS = ("weak", "textbook")

@@ -70,12 +70,19 @@ class Specification:
     prior_set: str
     priors: Mapping[str, Distribution]
     options: Options
+    # A stored fit keeps the rules by which its formulas were read.
+    formula_rules: int = 2
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `specify` that give this again. All but a custom agent suit JSON."""
         priors = {key: {"family": each.family, "arguments": dict(each.arguments)} for key, each in self.priors.items()}
         model = self.agent.name if AGENTS.get(self.agent.name) == self.agent else self.agent
-        return {"model": model, "level": self.level, "priors": {"set": self.prior_set, **priors}, **vars(self.options)}
+        return {
+            "model": model,
+            "level": self.level,
+            "priors": {"set": self.prior_set, **priors},
+            **vars(self.options),
+        } | ({} if self.formula_rules == 2 else {"formula_rules": self.formula_rules})
 
     def parameters(self, study: Study) -> dict[str, Parameter]:
         """Every parameter by its full name, whether it is free, fixed or tied."""
@@ -115,9 +122,12 @@ def specify(
         model = AGENTS[model]
     level = default_level(len(study.participants)) if level is None else level
     check_choice("level", level, LEVELS)
+    rules = options.pop("formula_rules", 2)
     chosen = _options(options)
     response = _response(study, chosen)
-    specification = Specification(model, level, response, *_priors(priors), replace(chosen, response=response.name))
+    specification = Specification(
+        model, level, response, *_priors(priors), replace(chosen, response=response.name), rules
+    )
     if reason := unsuitable(model, study):
         raise InputError(reason)
     _check_constraints(specification.options, specification.parameters(study))

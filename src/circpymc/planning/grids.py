@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from circpymc.assembly.model import Draws, Model
 from circpymc.data.designs import design_from
 from circpymc.data.study import Data
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
-from circpymc.inference.settings import child_seed
 from circpymc.inference.truths import Truth
-from circpymc.models.model import Draws, Model
+from circpymc.sampling.settings import child_seed
 from circpymc.validation.replicates import Experiment, tasks
 from circpymc.validation.runner import Result, Runner
 

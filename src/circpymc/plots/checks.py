@@ -5,14 +5,16 @@ import pandas as pd
 from arviz_stats import ELPDDataLOO
 from matplotlib.figure import Figure
 
+from circpymc import validation
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
 from circpymc.plots import style
-from circpymc.validation import leave_one_out, power_scaling, predictive
-from circpymc.validation.calibration import Calibration
-from circpymc.validation.comparison import Comparison
-from circpymc.validation.new_people import NewPeople
-from circpymc.validation.recovering import Recovery
+from circpymc.validation.compare import Comparison
+from circpymc.validation.loo_participants import NewPeople
+from circpymc.validation.ppc import MEASURE_LABELS, PredictiveCheck
+from circpymc.validation.recovery import Recovery
+from circpymc.validation.sbc import Calibration
+from circpymc.validation.sensitivity import ROBUST, Sensitivity
 
 _MOST_POINTS = 20_000
 _MOST_INTERVALS = 500
@@ -60,7 +62,7 @@ def loo(fit: Fit | ELPDDataLOO) -> Figure:
     -------
     Figure
     """
-    result = fit if isinstance(fit, ELPDDataLOO) else leave_one_out.loo(fit)
+    result = fit if isinstance(fit, ELPDDataLOO) else validation.loo(fit)
     if result.pareto_k is None:
         raise InputError("This result has no pointwise values. Pass the fit, or circpymc.loo(fit).")
     first_k = result.pareto_k if result.influence_pareto_k is None else result.influence_pareto_k
@@ -112,7 +114,7 @@ def new_people(result: NewPeople) -> Figure:
     )
 
 
-def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
+def ppc(fit: Fit | PredictiveCheck) -> Figure:
     """Draw each statistic against its replicates, and the calibration. See also `psychometric`.
 
     Parameters
@@ -123,7 +125,7 @@ def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
     -------
     Figure
     """
-    check = fit if isinstance(fit, predictive.PredictiveCheck) else predictive.ppc(fit)
+    check = fit if isinstance(fit, PredictiveCheck) else validation.ppc(fit)
     figure, axes = style.panels(len(check.table) + 1)
     for panel, (name, row) in zip(axes, check.table.iterrows(), strict=False):
         panel.hist(check.replicates[name], 25, color=style.LIGHT)
@@ -134,7 +136,7 @@ def ppc(fit: Fit | predictive.PredictiveCheck) -> Figure:
     bins, panel = check.calibration, axes[-1]
     panel.fill_between(bins["predicted"], bins["lower"], bins["upper"], color=style.LIGHT)
     panel.plot(bins["predicted"], bins["observed"], markersize=3, linewidth=0.8, **style.look(0))
-    what = predictive.MEASURE_LABELS[bins["measure"].iloc[0]]
+    what = MEASURE_LABELS[bins["measure"].iloc[0]]
     style.label(panel, "calibration", f"predicted {what}", "observed")
     legend = {
         "observed": {"color": style.colour(0), "linewidth": 2},
@@ -211,7 +213,7 @@ def _worst(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, str]:
     return shown, f" (the worst {len(shown)} of {len(table)} quantities)" if len(shown) < len(table) else ""
 
 
-def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
+def sensitivity(fit: Fit | Sensitivity) -> Figure:
     """Draw each prior behind its posterior, with its sensitivity to power-scaling.
 
     Parameters
@@ -222,7 +224,7 @@ def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
     -------
     Figure
     """
-    found = fit if isinstance(fit, power_scaling.Sensitivity) else power_scaling.sensitivity(fit)
+    found = fit if isinstance(fit, Sensitivity) else validation.sensitivity(fit)
     if found.table.empty:
         raise InputError(f"{found.name} has no parameters, and so no prior to draw.")
     table = found.table if len(found.table) <= 36 else found.table.nlargest(24, "prior")
@@ -231,7 +233,7 @@ def sensitivity(fit: Fit | power_scaling.Sensitivity) -> Figure:
         prior, posterior = (found.prior_draws[name].to_numpy(), found.posterior_draws[name].to_numpy())
         is_log, is_robust = (
             style.spans_decades(prior) or style.spans_decades(posterior),
-            row["diagnosis"] == power_scaling.ROBUST,
+            row["diagnosis"] == ROBUST,
         )
         style.density(panel, prior, style.GREY, is_log=is_log)
         style.density(panel, posterior, style.colour(0) if is_robust else style.BAD, is_log=is_log)

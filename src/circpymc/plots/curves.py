@@ -9,17 +9,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from circpymc.analysis import covariates, marginal
-from circpymc.analysis.descriptives import Description, describe
+from circpymc import analysis, models
+from circpymc.accelerator.arrays import apply
+from circpymc.analysis.describe import Description, describe
+from circpymc.analysis.effects import Effects
+from circpymc.analysis.marginal_effects import MarginalEffects
 from circpymc.data.curves import evidence_columns
 from circpymc.data.study import Data
 from circpymc.data.text import group_name
 from circpymc.errors import InputError, check_choice
-from circpymc.graphs.arrays import apply
 from circpymc.inference.result import Fit
-from circpymc.models import transform
 from circpymc.plots import style
-from circpymc.validation.predictive import MEASURE_LABELS, PredictiveCheck, ppc
+from circpymc.validation.ppc import MEASURE_LABELS, PredictiveCheck, ppc
 
 
 def descriptives(data: Data | Description) -> Figure:
@@ -177,7 +178,7 @@ def jardri(weights: Sequence[float] = (0.6, 0.75, 0.9, 0.99), alphas: Sequence[f
     for panel, alpha in zip(axes, alphas, strict=True):
         panel.plot(evidence, evidence, color=style.GREY, linestyle=":")
         for w in weights:
-            panel.plot(evidence, apply(partial(transform.jardri, weight=w), alpha * evidence), **legend[f"w = {w:g}"])
+            panel.plot(evidence, apply(partial(models.jardri, weight=w), alpha * evidence), **legend[f"w = {w:g}"])
         style.label(panel, f"α = {alpha:g}", "evidence L (log-odds)")
     style.label(axes[0], y="F(αL, w)")
     return style.finish(
@@ -187,7 +188,7 @@ def jardri(weights: Sequence[float] = (0.6, 0.75, 0.9, 0.99), alphas: Sequence[f
     )
 
 
-def marginal_effects(fit: Fit | marginal.MarginalEffects) -> Figure:
+def marginal_effects(fit: Fit | MarginalEffects) -> Figure:
     """Draw the predicted response over each source's evidence, by group.
 
     Parameters
@@ -198,7 +199,7 @@ def marginal_effects(fit: Fit | marginal.MarginalEffects) -> Figure:
     -------
     Figure
     """
-    found = fit if isinstance(fit, marginal.MarginalEffects) else marginal.marginal_effects(fit)
+    found = fit if isinstance(fit, MarginalEffects) else analysis.marginal_effects(fit)
     sources, groups = (found.curves.groupby("source", sort=False), list(found.curves["group"].unique()))
     figure, axes = style.panels(len(sources), size=(3.4, 2.9), sharey=True)
     for panel, (source, rows) in zip(axes, sources, strict=True):
@@ -209,7 +210,7 @@ def marginal_effects(fit: Fit | marginal.MarginalEffects) -> Figure:
     return style.finish(figure, f"{found.name}\n{found.setting}", style.group_legend(groups), converged=found.converged)
 
 
-def effects(fit: Fit | covariates.Effects) -> Figure:
+def effects(fit: Fit | Effects) -> Figure:
     """Draw each parameter's typical value across its covariates and conditions.
 
     Parameters
@@ -220,7 +221,7 @@ def effects(fit: Fit | covariates.Effects) -> Figure:
     -------
     Figure
     """
-    found = fit if isinstance(fit, covariates.Effects) else covariates.effects(fit)
+    found = fit if isinstance(fit, Effects) else analysis.effects(fit)
     if found.curves.empty:
         raise InputError(f"{found.name} has no typical values to draw. Its slopes are in the table of effects(fit).")
     parts, groups = (

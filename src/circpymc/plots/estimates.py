@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from circpymc.analysis.contrasting import contrast_table
-from circpymc.analysis.individuals import shrinkage
-from circpymc.analysis.levels import LevelComparison
+from circpymc.analysis.compare_levels import LevelComparison
+from circpymc.analysis.contrasts import contrast_table
+from circpymc.analysis.participant_estimates import shrinkage
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit, as_fit
 from circpymc.plots import style
@@ -28,13 +28,13 @@ def posteriors(fit: Fit) -> Figure:
     Figure
     """
     typical = [each for each in as_fit(fit).model.quantities if each.kind == "typical"]
-    if not fit.sample.state:
+    if not fit.state:
         raise InputError(f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions.")
     if not typical:
         return participants(fit)
     figure, axes = style.panels(len(typical))
     for panel, each in zip(axes, typical, strict=True):
-        values = fit.sample.values[each.name]
+        values = fit.draws[each.name]
         is_log = style.spans_decades(values)
         for i, draws in enumerate(values):
             style.density(panel, draws, style.colour(i) if each.dim else style.GREY, is_log=is_log)

@@ -5,15 +5,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from circpymc.analysis.model_selection import ModelSelection
 from circpymc.data.curves import curve_points, evidence_columns
 from circpymc.data.study import Data, as_study
 from circpymc.data.text import group_name
-from circpymc.planning.confusion import ModelRecovery
-from circpymc.planning.detection import Power
-from circpymc.planning.fisher import Information
-from circpymc.planning.markers import Reliability
-from circpymc.planning.null_studies import FalsePositives
-from circpymc.planning.selection import ModelSelection
+from circpymc.planning.false_positives import FalsePositives
+from circpymc.planning.information import Information
+from circpymc.planning.model_recovery import ModelRecovery
+from circpymc.planning.power import Power
+from circpymc.planning.reliability import Reliability
 from circpymc.plots import style
 
 _TARGET: style.Look = {"color": style.GREY, "linestyle": "--", "linewidth": 1}

@@ -8,7 +8,7 @@ from typing import Any
 
 from circpymc.errors import InputError
 from circpymc.files import check_writable, write_atomically
-from circpymc.inference.settings import fresh_seed
+from circpymc.sampling.settings import fresh_seed
 
 _MANIFEST = "analysis.json"
 _OWN_NAMES = ("report.html", "fits", "tables", "figures", "checkpoints", _MANIFEST)

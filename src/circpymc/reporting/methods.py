@@ -1,12 +1,12 @@
 """A methods paragraph, built from what was run."""
 
+from circpymc.assembly.describing import describe_options, describe_priors
 from circpymc.data.evidence import Counts, Encoding, LogOdds, Probability, Proportion
 from circpymc.errors import counted
 from circpymc.inference.result import Fit
-from circpymc.models.describing import describe_options, describe_priors
 from circpymc.reporting.sections import Contents
-from circpymc.validation.leave_one_out import loo
-from circpymc.validation.predictive import ppc
+from circpymc.validation.loo import loo
+from circpymc.validation.ppc import ppc
 
 
 def methods(contents: Contents) -> str:
@@ -24,7 +24,7 @@ def methods(contents: Contents) -> str:
         lead = "The results reported in full" if fit is best else "The group contrasts"
         options = describe_options(fit.specification).replace("\n", "; ")
         sentences.append(f"{lead} are those of {name}" + (f" ({options})." if options else "."))
-        if fit.sample.state:
+        if fit.state:
             sentences += [
                 f"Its priors were the '{fit.specification.prior_set}' "
                 f"set{', with changes' if fit.specification.priors else ''}: {'; '.join(describe_priors(fit.model))}.",
@@ -52,13 +52,13 @@ def _models(fits: dict[str, Fit]) -> str:
     levels: dict[str, list[str]] = {}
     for fit in fits.values():
         levels.setdefault(fit.specification.agent.label, []).append(
-            fit.specification.level if fit.sample.state else "no free parameters"
+            fit.specification.level if fit.state else "no free parameters"
         )
     return "; ".join(f"{label} ({', '.join(dict.fromkeys(each))})" for label, each in levels.items())
 
 
 def _convergence(fits: dict[str, Fit]) -> str:
-    sampled = [fit.convergence for fit in fits.values() if fit.sample.state]
+    sampled = [fit.convergence for fit in fits.values() if fit.state]
     if not sampled:
         return "No model had free parameters, so nothing was sampled."
     if failed := [name for name, fit in fits.items() if not fit.converged]:
@@ -83,7 +83,7 @@ def _checks(contents: Contents) -> list[str]:
         ),
         f"Predictive checks used {len(ppc(contents.best).replicates):,} simulated studies.",
     ]
-    if any(fit.sample.state for fit in contents.featured.values()):
+    if any(fit.state for fit in contents.featured.values()):
         sentences.append(
             "Prior sensitivity was assessed by power-scaling. Estimates are posterior medians with 90% equal-tailed "
             "intervals."

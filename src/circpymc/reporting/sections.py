@@ -8,17 +8,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from circpymc import plots
-from circpymc.analysis.contrasting import contrast_table, grouped_parameters
-from circpymc.analysis.covariates import covariates, effects
-from circpymc.analysis.descriptives import describe
-from circpymc.analysis.levels import LevelComparison, at_level, compare_levels, is_true_to_level, same_design
-from circpymc.analysis.marginal import marginal_effects
+from circpymc.analysis.compare_levels import LevelComparison, at_level, compare_levels, is_true_to_level, same_design
+from circpymc.analysis.contrasts import contrast_table, grouped_parameters
+from circpymc.analysis.describe import describe
+from circpymc.analysis.effects import covariates, effects
+from circpymc.analysis.marginal_effects import marginal_effects
 from circpymc.data.text import group_name
 from circpymc.inference.result import Fit
-from circpymc.validation.calibration import Calibration
-from circpymc.validation.comparison import Comparison, compare
-from circpymc.validation.power_scaling import sensitivity
-from circpymc.validation.predictive import ppc
+from circpymc.validation.compare import Comparison, compare
+from circpymc.validation.ppc import ppc
+from circpymc.validation.sbc import Calibration
+from circpymc.validation.sensitivity import sensitivity
 
 _PROB = 0.9
 
@@ -97,7 +97,7 @@ class Contents:
             found.append(effects(self.best).verdict)
         featured = self.featured.values()
         found += [ppc(fit).verdict for fit in featured]
-        found += [sensitivity(fit).verdict for fit in featured if fit.sample.state]
+        found += [sensitivity(fit).verdict for fit in featured if fit.state]
         found += [each.verdict for each in self.calibrations]
         return found + list(dict.fromkeys(note for fit in featured for note in fit.notes))
 
@@ -157,7 +157,7 @@ class Contents:
                 for heading, text in fit.facts().items()
                 if heading in ("Options", "Priors", "Sampling")
             )
-            if fit.sample.state:
+            if fit.state:
                 figure = plots.posteriors(fit) if name in self.featured else None
                 yield Item(
                     f"Estimates of {name}",
@@ -205,7 +205,7 @@ class Contents:
 
     def _sensitivity(self) -> Iterator[Item]:
         for name, fit in self.ranked.items():
-            if fit.sample.state:
+            if fit.state:
                 found = sensitivity(fit)
                 yield Item(
                     f"Sensitivity of {name}",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from circpymc.data.cells import Distinct, distinct
+from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.study import Study
 from circpymc.inference.intervals import interval
 

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from circpymc.graphs.inputs import Key
-from circpymc.inference.settings import child_seed
-from circpymc.models.collapsing import Cells
-from circpymc.models.model import Draws, Model, chunks, count_draws
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.collapsing import Collapsed
+from circpymc.assembly.model import Draws, Model, count_draws
+from circpymc.models.responses import Observed
+from circpymc.parallel import chunks
+from circpymc.sampling.settings import child_seed
 
 _FREEDOM = 5
 _FROM_PRIOR = 0.25
@@ -39,15 +41,15 @@ class Integrated(NamedTuple):
         return special.logsumexp(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
 
 
-def separable_cells(model: Model, outcome: np.ndarray) -> Cells:
+def separable_cells(model: Model, observed: Observed) -> Collapsed:
     """The fewest cells that an `Integrator` can use: one that several people share must hold a single outcome."""
-    return model.cells(outcome, by_outcome="participant" not in model.regression.variables)
+    return model.collapse(observed, by_outcome="participant" not in model.regression.variables)
 
 
 class Integrator:
     """Integrates over any participant's own effects and unpooled values."""
 
-    def __init__(self, model: Model, state: Draws, cells: Cells, seed: int) -> None:
+    def __init__(self, model: Model, state: Draws, cells: Collapsed, seed: int) -> None:
         self._model, self._state, self._cells, self._seed = model, state, cells, seed
         regression = model.regression
         self._priors = {

@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from circpymc import limits
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.model import Draws, Model, take_draws
 from circpymc.data.designs import design
 from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, SamplingError, check_count, counted
-from circpymc.graphs.inputs import Key
-from circpymc.inference.fitting import prepare
+from circpymc.inference.fit import prepare
 from circpymc.inference.result import Fit
-from circpymc.inference.sampling import Sample, sample
-from circpymc.inference.settings import SETTING_NAMES, Settings, child_seed
-from circpymc.inference.simulation import as_design
+from circpymc.inference.simulate import as_design
 from circpymc.inference.truths import Truth, draw_truths, level_of
 from circpymc.models.agents import Agent
-from circpymc.models.model import Draws, Model, take_draws
+from circpymc.models.responses import Observed
+from circpymc.sampling.sample import Sample, sample
+from circpymc.sampling.settings import SETTING_NAMES, Settings, child_seed
 from circpymc.validation.runner import Result, fingerprint
 
 
@@ -40,10 +41,10 @@ class Experiment(NamedTuple):
     def identity(self, truths: Draws) -> dict[str, Any]:
         """All that results depend on, for a checkpoint."""
         model = self.model
-        cells = model.cells()
+        cells = model.collapse()
         beliefs = model.compute("signals", cells.arrays, take_draws(truths, slice(1)))["belief"]
         return {
-            "model": model.specification.arguments() | {"model": model.structure.agent.name},
+            "model": model.specification.arguments() | {"model": model.agent.name},
             "design": fingerprint(cells.trials.code, *(cells.arrays[key] for key in sorted(cells.arrays))),
             "sampler": asdict(self.settings),
             "true values": fingerprint(beliefs, *truths.values()),
@@ -96,25 +97,26 @@ def tasks(truths: Draws, seed: int, replicates: int) -> list[tuple[Draws, int]]:
     return [(take_draws(truths, np.array([i])), child_seed(seed, 1, i)) for i in range(replicates)]
 
 
-def simulate_outcome(model: Model, truth: Draws, seed: int) -> np.ndarray:
+def simulate_responses(model: Model, truth: Draws, seed: int) -> Observed:
     """One replicate's responses."""
-    return model.draw_outcomes(np.random.default_rng(child_seed(seed, 0)), model.cells(), truth)[:, 0]
+    drawn = model.draw_responses(np.random.default_rng(child_seed(seed, 0)), model.collapse(), truth)
+    return {name: values[:, 0] for name, values in drawn.items()}
 
 
-def fit_replicate(model: Model, outcome: np.ndarray, settings: Settings, seed: int) -> tuple[Sample, Result]:
+def fit_replicate(model: Model, observed: Observed, settings: Settings, seed: int) -> tuple[Sample, Result]:
     """One replicate's draws, and the record of how its sampling went."""
-    drawn = sample(model, outcome, replace(settings, seed=child_seed(seed, 1)), is_replicate=True)
+    drawn = sample(model, observed, replace(settings, seed=child_seed(seed, 1)), is_replicate=True)
     return drawn, {"converged": np.array(drawn.convergence.ok), "divergences": np.array(drawn.convergence.divergences)}
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class Tally:
     """How each replicate went. Unconverged ones stay in the results; failed ones have none."""
 
     table: pd.DataFrame
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "Runs":
+    def of(cls, results: Sequence[Result]) -> "Tally":
         """Tally a runner's results. Raises if fewer than two could be fitted."""
         rows = [
             ("failed", 0, str(each["error"]))
@@ -153,4 +155,4 @@ def stacked(results: Sequence[Result], name: str) -> np.ndarray:
 def require_parameters(model: Model, what: str) -> None:
     """Raise if there is nothing to estimate."""
     if not model.structure.keys:
-        raise InputError(f"{model.structure.agent.name} has no free parameters, so there is nothing to {what}.")
+        raise InputError(f"{model.agent.name} has no free parameters, so there is nothing to {what}.")

@@ -20,8 +20,8 @@ import numpy as np
 
 from circpymc.errors import InputError, SamplingError, check_count
 from circpymc.files import PathLike, check_writable, write_atomically
-from circpymc.inference.settings import fresh_seed
 from circpymc.progress import progress_bar
+from circpymc.sampling.settings import fresh_seed
 
 type Result = dict[str, np.ndarray]
 

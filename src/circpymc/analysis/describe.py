@@ -1,0 +1,145 @@
+"""A study in numbers, before any model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from circpymc.data.curves import curve_points, evidence_levels
+from circpymc.data.distinct import distinct
+from circpymc.data.study import Data, Study, as_study
+from circpymc.errors import InputError, check_choice, counted, listed
+from circpymc.inference.findings import Finding
+from circpymc.inference.intervals import share_error
+
+_CHANCE = 0.05
+_SCORING = {
+    "exclude": "trials on which the evidence is tied are left out",
+    "half": "a tie scores one half",
+    "chapter": "as in the chapter, a tie counts for green",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description(Finding):
+    """The result of `describe`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each group: its size, and the mean and SD of its participants' accuracy.
+    participants : DataFrame
+        Each participant's trials, share of red, accuracy and ``flag``.
+    evidence : DataFrame
+        How many trials each source spent at each level of evidence.
+    curves : DataFrame
+        Each group's mean response in each evidence cell. Its ``se`` is between participants,
+        where the cell has several.
+    """
+
+    participants: pd.DataFrame
+    evidence: pd.DataFrame
+    curves: pd.DataFrame
+    study: Study
+    ties: str
+
+    @property
+    def verdict(self) -> str:
+        """The study's size, and who stands out."""
+        lines = [f"{self.study.description}.", *self.study.notes]
+        flagged = self.participants[self.participants["flag"] != ""]
+        for flag, people in flagged.groupby("flag"):
+            lines.append(
+                f"{counted(len(people), 'participant')} flagged, not removed ({flag}): {listed(people.index, 10)}."
+            )
+        return "\n".join([*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."])
+
+
+def describe(data: Data, *, ties: str = "exclude") -> Description:
+    """Describe a study, and flag participants who seem to guess or never vary.
+
+    Parameters
+    ----------
+    data : DataFrame, path or Study
+    ties : {"exclude", "half", "chapter"}
+        How trials with tied evidence enter the accuracy. "chapter" calls red correct where more
+        than half of all items are red, and green otherwise.
+
+    Returns
+    -------
+    Description
+    """
+    check_choice("treatment of ties", ties, _SCORING)
+    study = as_study(data)
+    measure = "choice" if "choice" in study.observed else "rating"
+    participants = _participants(study, study.observed[measure], ties)
+    by_group = participants.groupby("group", observed=True, sort=False)
+    table = by_group.agg(
+        participants=("trials", "size"),
+        trials=("trials", "sum"),
+        accuracy=("accuracy", "mean"),
+        accuracy_sd=("accuracy", "std"),
+    )
+    levels = [
+        pd.Series(evidence_levels(values, bins=15)).value_counts().sort_index()
+        for values in study.log_odds_by_role().values()
+    ]
+    evidence = pd.concat(levels, keys=study.roles, names=["source", "log_odds"]).rename("trials").reset_index()
+    return Description(table, participants, evidence, _curves(study, measure), study, ties)
+
+
+def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame:
+    people = distinct([study.participant.codes], len(study))
+    said, side = (np.sign(response - 0.5), np.sign(np.round(sum(study.log_odds_by_role().values()), 9)))
+    decided, correct = people.total(said * side != 0), people.total(said * side > 0)
+    scored = np.where(_items_lean_red(study), 1, -1) if ties == "chapter" else side
+    counts = (scored != 0) | (ties == "half")
+    with np.errstate(invalid="ignore"):
+        accuracy = people.total(counts * (said * scored + 1) / 2) / people.total(counts)
+    trials, mean = people.total(), people.total(response) / people.total()
+    never_varies = (people.total((response - mean[people.code]) ** 2) < 1e-12) & (trials > 1)
+    too_many_right = special.bdtrc(correct - 1, decided.astype(int), 0.5) < _CHANCE
+    too_many_wrong = special.bdtr(correct, decided.astype(int), 0.5) < _CHANCE
+    flag = np.select(
+        [never_varies, too_many_wrong, ~too_many_right],
+        ["never varies", "goes against the evidence", "no better than guessing"],
+        "",
+    )
+    return pd.DataFrame(
+        {
+            "group": study.groups[study.group_of_participant],
+            "trials": trials.astype(int),
+            "tied_trials": people.total(side == 0).astype(int),
+            "red": mean,
+            "accuracy": accuracy,
+            "flag": flag,
+        },
+        study.participants.rename("participant"),
+    )
+
+
+def _items_lean_red(study: Study) -> np.ndarray:
+    lead = np.zeros(len(study))
+    for name, source in study.evidence.items():
+        if source.k is None or source.n is None:
+            raise InputError(
+                f"The chapter's scoring counts items, and the source {name!r} is not a count. Use ties='exclude'."
+            )
+        lead += 2 * source.k - source.n
+    return lead > 0
+
+
+def _curves(study: Study, measure: str) -> pd.DataFrame:
+    table, points = curve_points(study, "group")
+    response, trials = study.observed[measure], points.total()
+    mean = points.total(response) / trials
+    residual = response - mean[points.code]
+    own = distinct([points.code, study.participant.codes], len(study))
+    point = points.code[own.example]
+    people = np.bincount(point)
+    clustered = np.sqrt(np.bincount(point, own.total(residual) ** 2) * people / np.maximum(people - 1, 1)) / trials
+    independent = share_error(mean, trials) if measure == "choice" else np.sqrt(points.total(residual**2)) / trials
+    return table.assign(
+        measure=measure, observed=mean, se=np.where((people > 1) & (clustered > 0), clustered, independent)
+    )

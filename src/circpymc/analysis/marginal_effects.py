@@ -1,0 +1,171 @@
+"""How the predicted response moves with each source's evidence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.collapsing import collapse
+from circpymc.assembly.model import Draws, count_draws, take_draws
+from circpymc.data.distinct import distinct
+from circpymc.data.evidence import Evidence
+from circpymc.data.study import Study
+from circpymc.errors import InputError, check_choice
+from circpymc.formulas.regression import Units
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit, as_fit
+
+_MOST_STATES = 40
+_MOST_DRAWS = 1000
+_MOST_UNITS = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalEffects(Finding):
+    """The result of `marginal_effects`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each source and group, the change in the response from the source's greenest evidence
+        to its reddest.
+    curves : DataFrame
+        The response at each level of each source's evidence.
+    measure : str
+        "choice" for P(red), or "rating".
+    """
+
+    curves: pd.DataFrame
+    measure: str
+    name: str
+    setting: str
+    converged: bool
+
+    @property
+    def verdict(self) -> str:
+        """What the numbers are."""
+        what = "P(red)" if self.measure == "choice" else "the rating"
+        return (
+            unconverged([] if self.converged else [self.name])
+            + f"How far each source moves {what} under {self.name}, from its greenest evidence to its reddest, "
+            f"{self.setting}."
+        )
+
+
+def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None, prob: float = 0.9) -> MarginalEffects:
+    """Trace the predicted response over each source's evidence, for each group's typical participant.
+
+    At the individual level, which has no typical participant, a group's participants are averaged.
+
+    Parameters
+    ----------
+    fit : Fit
+    at : float or dict, optional
+        The log-odds at which the other sources are held (0 is neutral), for all or by name. Any
+        that is not held is averaged over the values that it took in the study.
+    prob : float
+        The mass of the intervals.
+
+    Returns
+    -------
+    MarginalEffects
+    """
+    model, study = as_fit(fit).model, fit.study
+    held = dict(at) if isinstance(at, Mapping) else {} if at is None else dict.fromkeys(study.roles, at)
+    for role, value in held.items():
+        check_choice("source", role, study.roles)
+        if not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise InputError(f"A source is held at a number of log-odds, not at {value!r}.")
+    arrays, state, people = _people(fit)
+    measure = model.response.observes[0]
+    curves, changes = [], []
+    for role in study.roles:
+        evidence, log_odds, weights = _crossed(study, role, held)
+        levels = distinct([log_odds], len(log_odds))
+        shares = weights / levels.total(weights)[levels.code]
+        averaging = (levels.code == np.arange(levels.size)[:, None]) * shares
+        for group, units in people.items():
+            curve = np.zeros((levels.size, count_draws(state)))
+            for unit in units:
+                cells = collapse(model.structure, evidence, np.arange(len(log_odds)), np.full(len(log_odds), unit))
+                curve += averaging @ model.compute("expected", cells.arrays | arrays, state)[measure] / len(units)
+            curves.append(
+                pd.DataFrame(
+                    {"source": role, "group": group, "log_odds": log_odds[levels.example], **interval(curve, prob)}
+                )
+            )
+            changes.append({"source": role, "group": group, **interval(curve[-1] - curve[0], prob)})
+    setting = (
+        "with the others averaged over"
+        if not held
+        else "with " + ", ".join(f"{role} otherwise at {value:g} log-odds" for role, value in held.items())
+    )
+    return MarginalEffects(
+        pd.DataFrame(changes), pd.concat(curves, ignore_index=True), measure, fit.name, setting, fit.converged
+    )
+
+
+def _people(fit: Fit) -> tuple[dict[Key, np.ndarray], Draws, dict[object, np.ndarray]]:
+    """The arrays and state of the units to average over, and which of them each group has."""
+    model, regression = fit.model, fit.model.regression
+    state = take_draws(fit.state, slice(None, None, max(1, count_draws(fit.state) // _MOST_DRAWS)))
+    if regression.depends_on("participant"):
+        frame, arrays = regression.units.frame, model.own_arrays
+    else:
+        grid = regression.reference_grid()
+        grid = grid[
+            np.all(
+                [np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)],
+                axis=0,
+            )
+        ]
+        units = regression.with_new_levels(Units(grid, regression.units.trials), fit.study, one_level=True)
+        frame, arrays = units.frame, regression.unit_arrays(units, as_new=True)
+        state |= {
+            each.key: np.zeros((len(arrays[Key(each.key.axis, "spread")]), 1)) for each in model.structure.effects
+        }
+    is_split = regression.depends_on("group") or regression.depends_on("participant")
+    members = frame.groupby("group", observed=True).indices if is_split else {"all": np.arange(len(frame))}
+    return (arrays, state, {group: units[_evenly(len(units), _MOST_UNITS)] for group, units in members.items()})
+
+
+def _evenly(size: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
+
+
+def _crossed(study: Study, role: str, held: Mapping[str, float]) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
+    """Every state of a role with every state of the rest: the evidence, the role's log-odds, weights."""
+    sources = list(study.evidence.values())
+    own, own_weights = _states([each for each in sources if each.role == role], len(study), keep_ends=True)
+    rest, rest_weights = _states(
+        [each for each in sources if each.role not in (role, *held)], len(study), keep_ends=False
+    )
+    own_rows, rest_rows = np.repeat(own, len(rest)), np.tile(rest, len(own))
+    evidence = [each.take(own_rows if each.role == role else rest_rows) for each in sources]
+    for i, each in enumerate(evidence):
+        if each.role != role and each.role in held:
+            evidence[i] = _held(each, held[each.role] / sum(other.role == each.role for other in sources))
+    return (evidence, study.log_odds_by_role()[role][own_rows], np.outer(own_weights, rest_weights).ravel())
+
+
+def _states(sources: list[Evidence], trials: int, *, keep_ends: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Trials that stand for what some sources say together, and how common each is."""
+    states = distinct((values for source in sources for values in source.arrays.values()), trials)
+    if states.size <= _MOST_STATES:
+        return states.example, states.total()
+    order = np.argsort(sum(source.log_odds for source in sources), kind="stable")
+    middles = ((np.arange(_MOST_STATES) + 0.5) * trials / _MOST_STATES).astype(int)
+    rows = order[_evenly(trials, _MOST_STATES // 2) if keep_ends else middles]
+    return rows, np.ones(len(rows))
+
+
+def _held(source: Evidence, log_odds: float) -> Evidence:
+    """A source at one value, with middling confidence and whatever count gives that value."""
+    level = np.full(len(source.log_odds), float(log_odds))
+    k = None if source.n is None else np.clip((source.n + 1) * special.expit(level) - 0.5, 0, source.n)
+    return replace(source, log_odds=level, k=k, confidence=None if source.confidence is None else 0 * level)

@@ -1,0 +1,218 @@
+"""Random-effects model selection: who uses which model?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from circpymc.assembly.model import Model
+from circpymc.data.study import Data, as_study
+from circpymc.errors import InputError, SamplingError
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.fit import prepare
+from circpymc.inference.intervals import interval
+from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
+from circpymc.sampling.sample import Sample, sample
+from circpymc.sampling.settings import Settings, child_seed
+from circpymc.validation.compare import Fits, check_same_responses, is_fits, name_fits
+from circpymc.validation.integration import Integrator, separable_cells
+from circpymc.validation.loo import log_mean_exp
+from circpymc.validation.runner import Result, Runner, fingerprint
+
+_BATCHES, _PARTICLES = 10, 10_000
+_SAMPLES = 2000
+_DECISIVE = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSelection(Finding):
+    """The result of `model_selection`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each group and model: its ``frequency`` with a 90% interval; the probability that it
+        is the most frequent (``exceedance``); that probability ``protected`` against the
+        ``omnibus_risk`` that all models are equally frequent; and Monte Carlo errors.
+    participants : DataFrame
+        For each participant and model: the ``log_evidence``, its error, and the ``probability``
+        that they use that model.
+    """
+
+    participants: pd.DataFrame
+    unconverged: list[str]
+    seed: int
+
+    @property
+    def verdict(self) -> str:
+        """Each group's most frequent model."""
+        lines = []
+        for group, rows in self.table.groupby("group", sort=False):
+            best = rows.loc[rows["frequency"].idxmax()]
+            certainty = (
+                "the most frequent model is"
+                if best["protected"] >= _DECISIVE
+                else "no model is clearly the most frequent; the likeliest is"
+            )
+            lines.append(
+                f"In group {group}, {certainty} {best['model']} (frequency {best['frequency']:.2f}, protected "
+                f"exceedance probability {best['protected']:.2f})."
+            )
+        return unconverged(self.unconverged) + "\n".join(lines)
+
+
+def model_selection(
+    data: Data | Fits,
+    models: Sequence[str | Agent] = CHAPTER_LOG_ODDS_AGENTS,
+    *,
+    seed: int | None = None,
+    **arguments: Any,
+) -> ModelSelection:
+    """Estimate how often each model is used in each group (Stephan et al. 2009; Rigoux et al. 2014).
+
+    A participant's evidence for a model is the marginal likelihood of their own trials under its
+    prior, found by importance sampling around their individual-level posterior. That is the
+    quantity that the method is derived for, and it owes nothing to other participants. Like any
+    marginal likelihood, it depends on the prior.
+
+    Parameters
+    ----------
+    data : DataFrame, path, Study, or a list or dict of individual-level fits
+    models : list of str or Agent
+        The candidates, unless fits are given.
+    seed, **arguments
+        As in `circpymc.sbc`.
+
+    Returns
+    -------
+    ModelSelection
+    """
+    runner = Runner.take(arguments)
+    seed = runner.seed(seed)
+    candidates = _candidates(data, models, arguments)
+    study = next(iter(candidates.values()))[0].study
+    identity = {
+        "seed": seed,
+        "data": fingerprint(*study.observed.values(), study.participant.codes, *study.log_odds_by_role().values()),
+        "models": {
+            name: [
+                model.specification.arguments() | {"model": model.name},
+                str(how) if isinstance(how, Settings) else how.run.seed,
+            ]
+            for name, (model, how) in candidates.items()
+        },
+    }
+    results = runner.run(
+        "Model evidence",
+        _evidence,
+        [(*each, child_seed(seed, i)) for i, each in enumerate(candidates.values())],
+        identity,
+    )
+    for name, result in zip(candidates, results, strict=True):
+        if "error" in result:
+            raise SamplingError(f"{name}: {result['error']}")
+    batches = np.stack([each["log_evidence"] for each in results], axis=-1)
+    log_evidence = log_mean_exp(np.moveaxis(batches, 1, -1))
+    rng, tables, probability = (np.random.default_rng(child_seed(seed, len(results))), [], np.empty_like(log_evidence))
+    for code, group in enumerate(study.groups):
+        members = study.group_of_participant == code
+        table, probability[members] = select(log_evidence[members], rng)
+        tables.append(pd.DataFrame({"group": group, "model": list(candidates)}).join(table))
+    people = pd.DataFrame({"participant": study.participants, "group": study.groups[study.group_of_participant]}).merge(
+        pd.DataFrame({"model": list(candidates)}), how="cross"
+    )
+    error = batches.std(axis=1, ddof=1) / np.sqrt(_BATCHES)
+    people = people.assign(
+        log_evidence=log_evidence.ravel(), log_evidence_se=error.ravel(), probability=probability.ravel()
+    )
+    doubtful = [name for name, each in zip(candidates, results, strict=True) if not each["converged"]]
+    return ModelSelection(pd.concat(tables, ignore_index=True), people, doubtful, seed)
+
+
+def _candidates(
+    data: Any, models: Sequence[str | Agent], arguments: Mapping[str, Any]
+) -> dict[str, tuple[Model, Settings | Sample]]:
+    candidates: dict[str, tuple[Model, Settings | Sample]]
+    if is_fits(data):
+        fits = name_fits(data)
+        check_same_responses(fits)
+        if arguments:
+            raise InputError(f"The fits settle {', '.join(arguments)}. Leave that out, or give the data instead.")
+        candidates = {name: (fit.model, fit.sample) for name, fit in fits.items()}
+    else:
+        study = as_study(data)
+        prepared = [
+            prepare(study, model, "individual", **arguments)
+            for model in ([models] if isinstance(models, str | Agent) else models)
+        ]
+        candidates = {model.agent.name: (model, settings) for model, settings in prepared}
+    if len(candidates) < 2:
+        raise InputError("Model selection needs at least two models, with different names.")
+    first = next(iter(candidates.values()))[0].study
+    for name, (model, _) in candidates.items():
+        if not model.regression.is_unpooled or not np.array_equal(
+            model.study.participant.codes, first.participant.codes
+        ):
+            raise InputError(
+                f"Each participant's evidence must be their own. Fit {name!r} at level='individual', with no "
+                "formulas, to the same study."
+            )
+    return candidates
+
+
+def _evidence(model: Model, how: Settings | Sample, seed: int) -> Result:
+    observed = model.study.observed
+    drawn = (
+        sample(model, observed, replace(how, seed=seed, cores=1), is_replicate=True)
+        if isinstance(how, Settings)
+        else how
+    )
+    integrator = Integrator(model, drawn.state, separable_cells(model, observed), seed)
+    people = range(len(model.study.participants))
+    batches = [np.resize(integrator.integrate(each, _BATCHES, _SAMPLES).log_marginal, _BATCHES) for each in people]
+    return {"log_evidence": np.array(batches), "converged": np.array(drawn.convergence.is_mixed)}
+
+
+def select(log_evidence: np.ndarray, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """The posterior of model frequencies under a flat Dirichlet, from (participants, models) evidences."""
+    evidence, models = special.softmax(log_evidence, axis=1), log_evidence.shape[1]
+    frequencies, log_marginals = map(np.array, zip(*(_filter(evidence, rng) for _ in range(_BATCHES)), strict=True))
+    # Under the null every model is equally frequent, and each participant's likelihood is 1/models.
+    risks = special.expit(-len(evidence) * np.log(models) - log_marginals)[:, None]
+    exceedance = np.array([np.bincount(each.argmax(axis=1), minlength=models) / _PARTICLES for each in frequencies])
+    by_batch = {
+        "frequency": frequencies.mean(axis=1),
+        "exceedance": exceedance,
+        "protected": (1 - risks) * exceedance + risks / models,
+        "omnibus_risk": np.tile(risks, models),
+    }
+    pooled = frequencies.reshape(-1, models)
+    band = interval(pooled.T, 0.9)
+    table = pd.DataFrame({name: values.mean(axis=0) for name, values in by_batch.items()})
+    table.insert(1, "lower", band["lower"])
+    table.insert(2, "upper", band["upper"])
+    errors = {f"{name}_se": values.std(axis=0, ddof=1) / np.sqrt(_BATCHES) for name, values in by_batch.items()}
+    probability = np.array([own * ((1 / (pooled @ own)) @ pooled) / len(pooled) for own in evidence])
+    return table.assign(**errors), probability
+
+
+def _filter(evidence: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Draws of the frequencies, and the log marginal likelihood, by adding one participant at a time.
+
+    Each particle counts how many participants it has assigned to each model, plus the prior's one.
+    """
+    counts, log_marginal = np.ones((_PARTICLES, evidence.shape[1])), 0.0
+    for own in rng.permutation(evidence):
+        cumulative = np.cumsum(counts * own / counts[0].sum())
+        log_marginal += np.log(cumulative[-1] / _PARTICLES)
+        picks = np.searchsorted(
+            cumulative, (np.arange(_PARTICLES) + rng.random(_PARTICLES)) * cumulative[-1] / _PARTICLES
+        )
+        particle, model = np.divmod(np.minimum(picks, len(cumulative) - 1), len(own))
+        counts = counts[particle]
+        counts[np.arange(_PARTICLES), model] += 1
+    gammas = rng.gamma(counts)
+    return gammas / gammas.sum(axis=1, keepdims=True), log_marginal

@@ -1,0 +1,1 @@
+"""One assembly of priors, effects and likelihood, from which the PyMC model and the kernel both come."""

@@ -1,0 +1,1 @@
+"""From formulas to design matrices, coefficients and the quantities that are reported."""

@@ -1,0 +1,86 @@
+"""The coefficients that formulas make. They hold no data and no sizes, so one compilation serves many fits."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from circpymc.accelerator.inputs import Key
+from circpymc.models.agents import Derived
+from circpymc.models.links import Link
+from circpymc.models.priors import Prior
+
+
+class Block(NamedTuple):
+    """A vector of coefficients with one prior."""
+
+    name: str
+    prior: Prior
+
+    @property
+    def key(self) -> Key:
+        """Its place in the state. Each block is an axis of its own."""
+        return Key(self.name, self.name)
+
+
+class Predictor(NamedTuple):
+    """The common part of a free parameter's formula."""
+
+    parameter: str
+    baseline: Block
+    slopes: tuple[Block, ...]
+
+
+class Varying(NamedTuple):
+    """One column that varies over a factor's levels. `key` holds its standard-normal scores.
+
+    An effect `leads` if its parameter is unbounded above on a log link, as α is. The likelihood
+    then tends to level off in it, and the other effects are sampled along that curve.
+    """
+
+    parameter: str
+    key: Key
+    spread: Block
+    is_intercept: bool
+    leads: bool
+
+
+class Factor(NamedTuple):
+    """A grouping factor's effects, leading ones first.
+
+    `partials` holds their partial correlations, column by column, and `pairs` the positions of
+    the correlated effects, in the order in which they are reported.
+    """
+
+    axis: str
+    effects: tuple[Varying, ...]
+    partials: tuple[Block, ...] = ()
+    pairs: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """What turns the state into every parameter's value. `derived` and `source_names` are the agent's."""
+
+    links: tuple[tuple[str, Link], ...]
+    fixed: tuple[tuple[str, float], ...]
+    tied: tuple[tuple[str, str], ...]
+    predictors: tuple[Predictor, ...]
+    factors: tuple[Factor, ...]
+    derived: Derived | None
+    source_names: tuple[str, ...]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The coefficients that have priors of their own."""
+        common = [block for each in self.predictors for block in (each.baseline, *each.slopes)]
+        spreads = [effect.spread for effect in self.effects]
+        return common + spreads + [block for factor in self.factors for block in factor.partials]
+
+    @property
+    def effects(self) -> list[Varying]:
+        """The effects of every factor."""
+        return [effect for factor in self.factors for effect in factor.effects]
+
+    @property
+    def keys(self) -> list[Key]:
+        """The vectors of the *state*: all that is sampled, from which all else follows."""
+        return [block.key for block in self.blocks] + [effect.key for effect in self.effects]

@@ -1,0 +1,185 @@
+"""The named quantities that a model reports, as functions of its state."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pytensor.tensor import TensorVariable
+
+from circpymc.accelerator.inputs import Inputs, Key, scatter
+from circpymc.data.study import Study
+from circpymc.formulas import population
+from circpymc.formulas.coefficients import Coefficients, Varying
+from circpymc.formulas.population import State
+from circpymc.formulas.regression import Grouping, Regression
+
+
+class Quantity(NamedTuple):
+    """One variable of a fit's posterior.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"typical", "participant", "baseline", "slope", "spread", "correlation"}
+    parameter : str
+        The parameter that it belongs to; empty for correlations.
+    dim : str or None
+        Its dimension, or None for a scalar.
+    parts : tuple
+        For spreads, the effects whose spreads it lays end to end.
+    """
+
+    name: str
+    kind: str
+    parameter: str
+    dim: str | None
+    parts: tuple[Varying, ...] = ()
+
+
+def list_quantities(
+    coefficients: Coefficients, regression: Regression, study: Study
+) -> tuple[tuple[Quantity, ...], dict[str, list[Any]]]:
+    """What a model reports, and the labels along each dimension."""
+    coords = {"group": study.groups.tolist(), "participant": study.participants.tolist()}
+    free = list(regression.terms)
+    has_typical = {name: "participant" not in regression.terms[name].variables for name in free}
+    by_group = {name: "group" in regression.terms[name].variables for name in free}
+    by_participant = {name: regression.varies_by_participant(name) for name in free}
+    for name in _derived_names(coefficients):
+        has_typical[name] = all(has_typical[each] for each in free) and bool(free)
+        by_group[name], by_participant[name] = any(by_group.values()), any(by_participant.values())
+    found = [
+        Quantity(name, "typical", name, "group" if by_group[name] else None)
+        for name in has_typical
+        if has_typical[name]
+    ]
+
+    def add(name: str, kind: str, parameter: str, dim: str, labels: list[Any], parts: tuple[Varying, ...] = ()) -> None:
+        if labels:
+            coords[dim] = labels
+            found.append(Quantity(name, kind, parameter, dim, parts))
+
+    for name in free:
+        if regression.baseline(name).variables not in ((), ("group",), ("participant",)):
+            add(f"{name}_baseline", "baseline", name, f"{name}_level", regression.baseline(name).labels)
+        add(f"{name}_slope", "slope", name, f"{name}_term", regression.terms[name].labels)
+    for name in free:
+        others: dict[Varying, list[str]] = {}
+        for effect, grouping in _effects(regression):
+            if effect.parameter == name and effect.is_intercept and grouping.label == "participant":
+                found.append(
+                    Quantity(f"{name}_sd", "spread", name, "group" if grouping.has_spread_by_group else None, (effect,))
+                )
+            elif effect.parameter == name:
+                label = f"{grouping.columns[effect].label} | {grouping.label}"
+                others[effect] = [f"{label}, {g}" for g in coords["group"]] if grouping.has_spread_by_group else [label]
+        labels = [label for each in others.values() for label in each]
+        add(f"{name}_effect_sd", "spread", name, f"{name}_effect", labels, tuple(others))
+    add(
+        "correlation",
+        "correlation",
+        "",
+        "effect_pair",
+        [label for factor in coefficients.factors for label in regression.pair_labels(factor)],
+    )
+    found += [
+        Quantity(f"{name}_participant", "participant", name, "participant")
+        for name in by_participant
+        if by_participant[name]
+    ]
+    return tuple(found), coords
+
+
+def quantity_graphs(
+    coefficients: Coefficients, quantities: tuple[Quantity, ...], state: State, inputs: Inputs
+) -> list[list[TensorVariable]]:
+    """For each quantity, the vectors or scalars that make it when laid end to end."""
+    kinds = {quantity.kind for quantity in quantities}
+    averaged: dict[str, dict[str, TensorVariable]] = {}
+    if "typical" in kinds:
+        wanted = [
+            each for each in coefficients.predictors if any(q[1:3] == ("typical", each.parameter) for q in quantities)
+        ]
+        on_grid = {each.parameter: population.common_part(each, state, inputs, "grid") for each in wanted}
+        averaged["typical"] = _natural_means(coefficients, on_grid, inputs, "grid", "group")
+    if "participant" in kinds:
+        on_units = population.link_values(
+            coefficients, population.common_parts(coefficients, state, inputs), state, inputs
+        )
+        averaged["participant"] = _natural_means(coefficients, on_units, inputs, "unit", "participant")
+    predictors = {each.parameter: each for each in coefficients.predictors}
+
+    def pieces(quantity: Quantity) -> list[TensorVariable]:
+        if quantity.kind in averaged:
+            return [averaged[quantity.kind][quantity.parameter]]
+        if quantity.kind == "correlation":
+            return _correlations(coefficients, state)
+        predictor = predictors[quantity.parameter]
+        if quantity.kind == "baseline":
+            return [dict(coefficients.links)[quantity.parameter].inverse(state[predictor.baseline.key])]
+        blocks = predictor.slopes if quantity.kind == "slope" else [effect.spread for effect in quantity.parts]
+        return [state[block.key] / inputs.real(block.name, "scale") for block in blocks]
+
+    return [pieces(quantity) for quantity in quantities]
+
+
+def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
+    """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
+    grid, units = regression.reference_grid(at), regression.units
+    arrays = regression.common_arrays(grid, "grid", strict=False)
+    for predictor in regression.predictors:
+        name, terms = predictor.parameter, regression.terms[predictor.parameter]
+        if "participant" not in terms.variables:
+            arrays |= _mean_arrays(
+                "grid", name, grid["group"], (regression.baseline(name).find(grid) >= 0).astype(float)
+            )
+        if "participant" in units.frame:
+            arrays |= _mean_arrays("unit", name, units.frame["participant"], units.trials.total())
+    return arrays | {Key(key.axis, "scale"): scale for key, scale in regression.scales.items()}
+
+
+def _mean_arrays(axis: str, parameter: str, labels: pd.Series, weights: np.ndarray) -> dict[Key, np.ndarray]:
+    code, target = labels.array.codes.astype(np.int64), str(labels.name)
+    totals = np.bincount(code, weights, len(labels.cat.categories))
+    with np.errstate(invalid="ignore"):
+        shares = weights / totals[code]
+    return {
+        Key(axis, f"{parameter}.weight"): shares,
+        Key(axis, target): code,
+        Key(target, "zero"): np.zeros(len(totals)),
+    }
+
+
+def _natural_means(
+    coefficients: Coefficients, on_link: Mapping[str, TensorVariable], inputs: Inputs, axis: str, target: str
+) -> dict[str, TensorVariable]:
+    """Average on the link scale within each group or participant, and then undo the link."""
+    zero = inputs.real(target, "zero")
+    means = {
+        name: scatter(inputs.real(axis, f"{name}.weight") * value, inputs.index(axis, target), like=zero)
+        for name, value in on_link.items()
+    }
+    values = population.natural_values(coefficients, means)
+    if coefficients.derived is not None and len(values) == len(coefficients.links):
+        derived = coefficients.derived(coefficients.source_names, SimpleNamespace(**values))
+        values |= {name: value + zero for name, value in derived.items()}
+    return values
+
+
+def _derived_names(coefficients: Coefficients) -> list[str]:
+    if coefficients.derived is None:
+        return []
+    placeholders = SimpleNamespace(**{name: Inputs().real("unit", name) for name, _ in coefficients.links})
+    return list(coefficients.derived(coefficients.source_names, placeholders))
+
+
+def _effects(regression: Regression) -> list[tuple[Varying, Grouping]]:
+    return [(effect, grouping) for grouping in regression.groupings.values() for effect in grouping.columns]
+
+
+def _correlations(coefficients: Coefficients, state: State) -> list[TensorVariable]:
+    rows = {factor: population.cholesky(factor, state) for factor in coefficients.factors}
+    pairs = ((rows[factor][i], rows[factor][j]) for factor in coefficients.factors for i, j in factor.pairs)
+    return [sum(first[j] * second[j] for j in first if j in second) for first, second in pairs]

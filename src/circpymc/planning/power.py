@@ -1,0 +1,219 @@
+"""Power and precision for a group contrast or a slope."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from circpymc.analysis.contrasts import group_pairs, grouped_parameters
+from circpymc.assembly.model import Draws, Model
+from circpymc.data.study import Data
+from circpymc.errors import InputError, check_choice, check_share, listed
+from circpymc.inference.findings import Finding
+from circpymc.inference.intervals import interval, share_error
+from circpymc.inference.result import Fit
+from circpymc.inference.truths import Truth
+from circpymc.models.agents import Agent
+from circpymc.planning.grids import Sizes, assumed_truth, resized, run_all
+from circpymc.sampling.settings import Settings
+from circpymc.validation.replicates import Tally, experiment, fit_replicate, simulate_responses, stacked
+from circpymc.validation.runner import Result, Runner
+
+
+class Estimand(NamedTuple):
+    """One element of a quantity, less another if it is a contrast."""
+
+    label: str
+    quantity: str
+    position: int
+    base: int | None
+
+    def of(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Its draws, from what `Model.report` gives."""
+        draws = values[self.quantity]
+        return draws[self.position] - (0 if self.base is None else draws[self.base])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Power(Finding):
+    """The result of `power`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each number of ``participants`` (in a group) and ``trials`` (for each): the rate of
+        detection, ``power``; the interval's mean ``width``; and, among detections, the share with
+        the wrong sign (``sign_error``) and the median of |estimate / truth| (``exaggeration``).
+        Each has its Monte Carlo error.
+    estimates : DataFrame
+        The truth and the interval in each replicate.
+    runs : Tally
+    """
+
+    estimates: pd.DataFrame
+    runs: Tally
+    effect: str
+    name: str
+    lets_people_differ: bool
+    target: float
+    prob: float
+    seed: int
+
+    @property
+    def smallest(self) -> pd.Series | None:
+        """Of the designs that reach the target, the one with fewest participants, and then trials."""
+        enough = self.table[self.table["power"] >= self.target]
+        return enough.sort_values(["participants", "trials"]).iloc[0] if len(enough) else None
+
+    @property
+    def verdict(self) -> str:
+        """The smallest design that reaches the target."""
+        row = self.table.loc[self.table["power"].idxmax()] if self.smallest is None else self.smallest
+        design = (
+            f"{row['participants']:.0f} participants a group with {row['trials']:.0f} trials each: {row['power']:.0%} "
+            f"(± {row['power_se']:.0%})"
+        )
+        found = (
+            f"No design on the grid reaches {self.target:.0%}. The best is"
+            if self.smallest is None
+            else f"The smallest design that reaches {self.target:.0%} is"
+        )
+        caution = (
+            ""
+            if self.lets_people_differ
+            else " This takes people to be alike; if they differ, it overstates the power."
+        )
+        return (
+            f"Power for {self.effect} under {self.name}, detected when its {self.prob:.0%} interval excludes 0. "
+            f"{found} {design}.{caution} {self.runs}"
+        )
+
+
+def power(
+    data: Data | Fit,
+    effect: str,
+    *,
+    model: str | Agent | None = None,
+    level: str | None = None,
+    parameters: Truth = None,
+    participants: Sizes = None,
+    trials: Sizes = None,
+    groups: tuple[Any, Any] | None = None,
+    replicates: int = 100,
+    target: float = 0.8,
+    prob: float = 0.9,
+    seed: int | None = None,
+    **arguments: Any,
+) -> Power:
+    """Find how often a design detects an effect, and how well it measures it.
+
+    Parameters
+    ----------
+    data : DataFrame, path, Study or Fit
+        The design, or a pilot fit. From a pilot, each replicate takes one posterior draw as the
+        truth, so the power allows for what the pilot leaves uncertain.
+    effect : str
+        A parameter, for its contrast between groups, or a slope: ``"alpha_self:symptoms"``.
+    model, level
+        As in `circpymc.sbc`.
+    parameters : dict, Fit or "prior", optional
+        The true values, as in `circpymc.simulate`.
+    participants, trials : int or list of int, optional
+        The grid: participants in each group, and trials for each. By default, the design's own.
+    groups : (label, label), optional
+        The group and the reference, where there are more than two.
+    replicates : int
+        For each design.
+    target : float
+        The power wanted.
+    prob : float
+        An effect is detected when its interval of this mass excludes 0.
+    seed, **arguments
+        As in `circpymc.sbc`.
+
+    Returns
+    -------
+    Power
+    """
+    check_share("target", target)
+    check_share("prob", prob)
+    runner = Runner.take(arguments)
+    seed = runner.seed(seed)
+    base = experiment(data, model, level, assumed_truth(data, parameters), arguments)
+    estimand = _estimand(base.model, effect, groups)
+    grid = resized(base, participants, trials)
+    jobs = {size: (each, partial(_replicate, each.model, each.settings, estimand, prob)) for size, each in grid.items()}
+    results = run_all(runner, "Power", jobs, replicates, seed, {"effect": estimand.label, "prob": prob})
+    runs = Tally.of([each for own in results.values() for each in own])
+    parts = []
+    for size, own in results.items():
+        study = grid[size].model.study
+        found = pd.DataFrame({name: stacked(own, name) for name in ("true", "median", "lower", "upper")})
+        parts.append(
+            found.assign(
+                participants=round(len(study.participants) / len(study.groups)),
+                trials=round(len(study) / len(study.participants)),
+            )
+        )
+    estimates = pd.concat(parts, ignore_index=True)
+    table = estimates.groupby(["participants", "trials"]).apply(_score).reset_index()
+    differ = any(each.parameter == effect.partition(":")[0] for each in base.model.structure.effects)
+    return Power(table, estimates, runs, estimand.label, base.model.name, differ, target, prob, seed)
+
+
+def _estimand(model: Model, effect: str, groups: tuple[Any, Any] | None) -> Estimand:
+    slopes = {
+        f"{each.parameter}:{label}": (each.name, i)
+        for each in model.quantities
+        if each.kind == "slope"
+        for i, label in enumerate(model.coords[str(each.dim)])
+    }
+    if not slopes and not grouped_parameters(model):
+        raise InputError(
+            f"{model.name} has no contrast or slope on this design. Give it two groups and values for each, or a "
+            "formula."
+        )
+    check_choice("effect", effect, [*grouped_parameters(model), *slopes])
+    if effect in slopes:
+        return Estimand(effect, *slopes[effect], None)
+    names = [str(label) for label in model.study.groups]
+    if groups is None and len(names) > 2:
+        raise InputError(f"Say which two of the groups {listed(names)} to contrast: groups=(group, reference).")
+    group, base = map(str, groups or names[::-1])
+    check_choice("group", group, [name for name in names if name != base])
+    label, pair = next(
+        (label, pair) for label, pair in group_pairs(model, base).items() if pair[0] == names.index(group)
+    )
+    return Estimand(f"{effect} ({label})", effect, *pair)
+
+
+def _replicate(model: Model, settings: Settings, estimand: Estimand, prob: float, truth: Draws, seed: int) -> Result:
+    drawn, record = fit_replicate(model, simulate_responses(model, truth, seed), settings, seed)
+    return (
+        record
+        | interval(estimand.of(drawn.values), prob)
+        | {"true": estimand.of(model.report(truth, participants=False))[0]}
+    )
+
+
+def _score(each: pd.DataFrame) -> pd.Series:
+    is_detected, width = (each["lower"] > 0) | (each["upper"] < 0), each["upper"] - each["lower"]
+    found = each[is_detected & (each["true"] != 0)]
+    ratio = found["median"] / found["true"]
+    # The median's standard error, from the order statistics one standard error to each side.
+    ends = ratio.abs().quantile(np.clip(0.5 + np.array([-0.5, 0.5]) / np.sqrt(max(len(found), 1)), 0, 1))
+    return pd.Series(
+        {
+            "power": is_detected.mean(),
+            "power_se": float(share_error(is_detected.mean(), len(each))),
+            "width": width.mean(),
+            "width_se": width.sem(),
+            "sign_error": (ratio < 0).mean(),
+            "sign_error_se": float(share_error((ratio < 0).mean(), len(found))),
+            "exaggeration": ratio.abs().median(),
+            "exaggeration_se": (ends.iloc[1] - ends.iloc[0]) / 2,
+        }
+    )

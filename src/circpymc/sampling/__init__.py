@@ -1,0 +1,1 @@
+"""Drawing from a posterior until the draws pass their checks."""

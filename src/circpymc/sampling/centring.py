@@ -1,0 +1,92 @@
+"""Choosing the coordinates that `circpymc.sampling.density` leaves open, from a few draws."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.model import Model
+from circpymc.assembly.structure import Structure
+from circpymc.formulas.coefficients import Varying
+from circpymc.sampling.density import STEEPNESS, centring_key
+
+_RIDGE = 1e-3
+
+
+class _Draws(NamedTuple):
+    """An effect's value and its prior given the effects before it, each of shape (levels, draws)."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    value: np.ndarray
+
+
+def non_centred(model: Model) -> dict[Key, np.ndarray]:
+    """The numbers that give the plain non-centred form."""
+    arrays, trials = {}, model.regression.units.trials.total()
+    for factor in model.structure.factors:
+        level = model.own_arrays[Key("unit", factor.axis)]
+        names = ["precision", "pull", "midpoint", *(each.key.name for each in factor.effects if each.leads)]
+        for effect in factor.effects:
+            # These weights regress the units' common part on the effect's column, within each level.
+            column = model.own_arrays[Key("unit", effect.key.name)]
+            total = np.bincount(level, trials * column**2)[level]
+            arrays[centring_key(effect, "share")] = trials * column / np.where(total > 0, total, 1)
+            arrays |= {centring_key(effect, name): np.zeros(model.regression.sizes[effect.key]) for name in names}
+    return arrays
+
+
+def fitted(structure: Structure, conditionals: Sequence[np.ndarray]) -> dict[Key, np.ndarray]:
+    """The numbers that suit the draws of `Density.conditionals`."""
+    triples = zip(structure.effects, *(conditionals[i::3] for i in range(3)), strict=True)
+    draws = {effect: _Draws(*np.broadcast_arrays(mean, sd, mean + sd * score)) for effect, mean, sd, score in triples}
+    arrays: dict[Key, np.ndarray] = {}
+    for factor in structure.factors:
+        curves: dict[Varying, np.ndarray] = {}
+        for i, effect in enumerate(factor.effects):
+            arrays |= _pseudo_observation(effect, draws[effect], curves)
+            if effect.leads:
+                value = draws[effect].value
+                midpoint = _best_midpoint(value, [draws[each].value for each in factor.effects[i + 1 :]])
+                arrays[centring_key(effect, "midpoint")] = np.full(len(value), midpoint)
+                curves[effect] = _curve(value, midpoint)
+    return arrays
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - values.mean(axis=1, keepdims=True)
+
+
+def _curve(value: np.ndarray, midpoint: float) -> np.ndarray:
+    return special.expit(STEEPNESS * (value - midpoint))
+
+
+def _best_midpoint(value: np.ndarray, followers: Sequence[np.ndarray]) -> float:
+    """The midpoint at which a sigmoid of a leading effect explains most of the later ones."""
+    scores = [_centred(each) / np.maximum(each.std(axis=1, keepdims=True), 1e-9) for each in followers]
+
+    def explained(midpoint: float) -> float:
+        curve = _centred(_curve(value, midpoint))
+        return sum(np.sum((curve * each).mean(axis=1) ** 2 / (curve.var(axis=1) + _RIDGE)) for each in scores)
+
+    return max(np.quantile(value, np.linspace(0.1, 0.9, 9)), key=explained)
+
+
+def _pseudo_observation(effect: Varying, draws: _Draws, curves: dict[Varying, np.ndarray]) -> dict[Key, np.ndarray]:
+    """The normal observation that would turn an effect's prior into its draws."""
+    columns, value = (np.stack([_centred(each) for each in (draws.mean, *curves.values())], axis=1), draws.value)
+    covariance = columns @ columns.mT / value.shape[1] + _RIDGE * np.eye(columns.shape[1])
+    slopes = np.linalg.solve(covariance, columns @ value[..., None] / value.shape[1])
+    residual = (value - (slopes * columns).sum(axis=1)).var(axis=1)
+    prior = 1 / np.mean(draws.sd**2, axis=1)
+    # Many likelihoods here are flat on one side, which a normal observation overstates. So an
+    # effect stays non-centred until its data clearly outweigh its prior.
+    precision = np.maximum(1 / np.maximum(residual, 1e-6) - (3 if effect.leads else 2) * prior, 0)
+    pull = precision * (value.mean(axis=1) + prior / (precision + prior) * (value - draws.mean).mean(axis=1))
+    arrays = {}
+    for j, (leader, curve) in enumerate(curves.items(), start=1):
+        gain = arrays[centring_key(effect, leader.key.name)] = slopes[:, j, 0] * (precision + prior) * (precision > 0)
+        pull = pull - gain * curve.mean(axis=1)
+    return arrays | {centring_key(effect, "precision"): precision, centring_key(effect, "pull"): pull}

@@ -1,0 +1,119 @@
+"""Sampling through PyMC or Bambi instead of the compiled kernel."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.model import Model
+from circpymc.assembly.pymc_model import pymc_model
+from circpymc.errors import InputError
+from circpymc.models.agents import AGENTS
+from circpymc.models.priors import Prior
+from circpymc.models.specification import Options
+from circpymc.sampling.nuts import STATISTICS, Chains
+from circpymc.sampling.settings import Run
+
+
+def run_other_sampler(model: Model, run: Run) -> Chains:
+    """Draw states with PyMC's NUTS, NumPyro's, or Bambi."""
+    if run.sampler == "numpyro" and find_spec("numpyro") is None:
+        raise InputError("sampler='numpyro' needs NumPyro. Install it with: pip install numpyro")
+    arguments = {
+        "draws": run.draws * run.thin,
+        "tune": run.tune,
+        "chains": run.chains,
+        "cores": run.cores,
+        "random_seed": run.seed,
+        "target_accept": run.target_accept,
+        "progressbar": False,
+        "compute_convergence_checks": False,
+    }
+    with _quiet():
+        if run.sampler == "bambi":
+            tree, state = _run_bambi(model, arguments)
+        else:
+            names = [key.name for key in model.structure.keys]
+            built = pymc_model(model, collapse=True)
+            tree = pm.sample(model=built, nuts_sampler=run.sampler, var_names=names, **arguments)
+            state = {key: _flat(tree.posterior[key.name]) for key in model.structure.keys}
+    if tree.posterior.sizes["chain"] * tree.posterior.sizes["draw"] < run.chains * run.draws * run.thin:
+        raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
+    statistics = {name: tree.sample_stats[name].values for name in STATISTICS.values() if name in tree.sample_stats}
+    return Chains({key: values[:, :: run.thin] for key, values in state.items()}, statistics)
+
+
+def _flat(draws: xr.DataArray) -> np.ndarray:
+    return draws.values.reshape(draws.sizes["chain"] * draws.sizes["draw"], -1).T.copy()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The fit reports its own progress and convergence."""
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("pymc", "bambi"))}
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+            warnings.filterwarnings("ignore", "There are not enough devices")
+            warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
+
+
+def _run_bambi(model: Model, arguments: dict[str, Any]) -> tuple[xr.DataTree, dict[Key, np.ndarray]]:
+    """Fit the logistic regression as a Bambi model, with the same priors."""
+    import bambi
+
+    structure, regression = model.structure, model.regression
+    if structure.agent != AGENTS["glm"] or model.specification.options != Options(correlated=False, response="choice"):
+        raise InputError(
+            "sampler='bambi' fits model='glm' to choices, at any level, with independent effects and no other options."
+        )
+
+    def as_bambi(prior: Prior) -> bambi.Prior:
+        if prior.distribution.split()[2]:
+            raise InputError(f"Bambi cannot truncate {prior.distribution}. Use the default sampler.")
+        return bambi.Prior(prior.distribution.family, auto_scale=False, **dict(prior.distribution.arguments))
+
+    cells = model.collapse(model.study.observed, mirror=False)
+    trials, unit = cells.trials.total(), cells.arrays[Key("cell", "unit")]
+    frame = pd.DataFrame({"red": cells.trials.total(model.study.observed["choice"]), "trials": trials}).astype(int)
+    priors, common, varying = {}, {}, {}
+    for i, predictor in enumerate(structure.predictors):
+        # The belief is linear, so setting one coefficient to 1 reads off its regressor.
+        probe = {
+            key: np.full((size, 1), float(key == predictor.baseline.key)) for key, size in regression.sizes.items()
+        }
+        frame[f"x{i}"] = model.compute("signals", cells.arrays, probe)["belief"][:, 0]
+        frame[f"level{i}"] = pd.Categorical(cells.arrays[Key("unit", predictor.baseline.name)][unit], ordered=True)
+        single = "Intercept" if (frame[f"x{i}"] == 1).all() else f"x{i}"
+        term = common[predictor.baseline.key] = f"x{i}:level{i}" if frame[f"level{i}"].nunique() > 1 else single
+        priors[term] = as_bambi(predictor.baseline.prior)
+        for effect in (each for each in structure.effects if each.parameter == predictor.parameter):
+            frame["person"] = pd.Categorical(cells.arrays[Key("unit", effect.key.axis)][unit], ordered=True)
+            varying[effect] = f"x{i}|person"
+            priors[varying[effect]] = bambi.Prior("Normal", auto_scale=False, mu=0, sigma=as_bambi(effect.spread.prior))
+    terms = [
+        *(term for term in common.values() if term != "Intercept"),
+        *(f"(0 + {term})" for term in varying.values()),
+    ]
+    formula = " + ".join([f"p(red, trials) ~ {int('Intercept' in common.values())}", *terms])
+    glm = bambi.Model(formula, frame, family="binomial", priors=priors, center_predictors=False)
+    tree = glm.fit(inference_method="nutpie", **arguments)
+    state = {key: _flat(tree.posterior[term]) for key, term in common.items()}
+    for effect, term in varying.items():
+        state[effect.spread.key] = _flat(tree.posterior[f"{term}_sigma"])
+        state[effect.key] = _flat(tree.posterior[term]) / state[effect.spread.key]
+    return tree, state

@@ -1,0 +1,113 @@
+"""How a fit is sampled."""
+
+import secrets
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import joblib
+import numpy as np
+
+from circpymc.errors import check_choice, check_count, check_share
+from circpymc.sampling.convergence import Convergence
+
+SAMPLERS = ("nutpie", "pymc", "numpyro", "bambi")
+_TARGETS = (0.85, 0.95, 0.99, 0.999)
+_LONGEST = 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Sampler settings, as `fit` documents them. None leaves a choice to the package."""
+
+    draws: int | None = None
+    tune: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    seed: int | None = None
+    target_accept: float | None = None
+    sampler: str = "nutpie"
+
+    def __post_init__(self) -> None:
+        check_choice("sampler", self.sampler, SAMPLERS)
+        bounds = {
+            "draws": (10, 10**7),
+            "tune": (10, 10**6),
+            "chains": (1, 256),
+            "cores": (1, np.inf),
+            "seed": (0, np.inf),
+        }
+        for name, (least, most) in bounds.items():
+            if (value := getattr(self, name)) is not None or name == "chains":
+                check_count(name, value, int(least), most)
+                object.__setattr__(self, name, int(value))
+        if self.target_accept is not None:
+            check_share("target_accept", self.target_accept)
+            object.__setattr__(self, "target_accept", float(self.target_accept))
+
+    def first_attempt(self, draws: int) -> "Run":
+        """The settings with every choice made."""
+        return Run(
+            self.draws or draws,
+            self.tune or 500,
+            self.chains,
+            self.cores or min(self.chains, joblib.cpu_count()),
+            fresh_seed(self.seed),
+            self.target_accept or _TARGETS[0],
+            self.sampler,
+        )
+
+    def next_attempt(self, last: "Run", convergence: Convergence) -> "Run | None":
+        """A longer or more careful run, if the user has left open something that could mend the last."""
+        if last.attempt == len(_TARGETS) or last.chains == 1:
+            return None
+        changes: dict[str, Any] = {}
+        if convergence.divergences and self.target_accept is None:
+            changes["target_accept"] = _TARGETS[last.attempt]
+        if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
+            # R-hat passes dependably only at over twice the least effective sample size.
+            wanted = 2.2 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
+            changes["thin"] = min(round(last.thin * float(np.clip(wanted, 1.5, 5))), _LONGEST)
+        tune = last.tune if convergence.is_only_short else self.tune or 1000
+        return replace(last, **changes, tune=tune, attempt=last.attempt + 1) if changes else None
+
+
+SETTING_NAMES = [each.name for each in fields(Settings)]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The settings that a fit's draws were made with.
+
+    One draw in every `thin` was kept, and `attempt` counts the runs that it took.
+    """
+
+    draws: int
+    tune: int
+    chains: int
+    cores: int
+    seed: int
+    target_accept: float
+    sampler: str
+    thin: int = 1
+    attempt: int = 1
+
+    def __str__(self) -> str:
+        retried = f" (after {self.attempt} runs, since fewer failed the checks)" if self.attempt > 1 else ""
+        kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
+        return (
+            f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, with {self.sampler}, "
+            f"target_accept {self.target_accept:g}, seed {self.seed}{retried}"
+        )
+
+
+def fresh_seed(seed: int | None) -> int:
+    """The user's seed, or a new one that can be recorded."""
+    if seed is None:
+        return secrets.randbits(31)
+    check_count("seed", seed, 0)
+    return int(seed)
+
+
+def child_seed(seed: int, *path: int) -> int:
+    """An independent seed for one part of a job."""
+    return int(np.random.SeedSequence(seed, spawn_key=path).generate_state(1)[0] >> 1)

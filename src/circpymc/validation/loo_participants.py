@@ -1,0 +1,150 @@
+"""Cross-validation that leaves out whole participants."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from circpymc.assembly.model import Model, count_draws
+from circpymc.errors import InputError, check_count, counted
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.result import Fit, as_fit
+from circpymc.parallel import in_threads
+from circpymc.sampling.sample import Sample
+from circpymc.sampling.settings import child_seed
+from circpymc.validation.integration import Integrator, separable_cells
+from circpymc.validation.loo import log_mean_exp, refit, standard_error
+from circpymc.validation.psis import good_k, psis_loo
+from circpymc.validation.runner import Result, Runner, fingerprint
+
+_DRAWS, _SAMPLES = 250, 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NewPeople(Finding):
+    """How well a model predicts people whom it has not seen.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each participant: ``elpd`` (of all their trials together), ``pareto_k``, ``method``
+        and whether the value is ``reliable``.
+    """
+
+    name: str
+    converged: bool
+
+    @property
+    def elpd(self) -> float:
+        """The total over participants."""
+        return float(self.table["elpd"].sum(skipna=False))
+
+    @property
+    def se(self) -> float:
+        """Its standard error, from the spread between participants."""
+        return standard_error(self.table["elpd"].to_numpy())
+
+    @property
+    def verdict(self) -> str:
+        """The total, and how it was reached."""
+        methods = ", ".join(f"{count} by {method}" for method, count in self.table["method"].value_counts().items())
+        doubtful = int((~self.table["reliable"]).sum())
+        return (
+            unconverged([] if self.converged else [self.name])
+            + f"{self.name} predicts new participants with elpd {self.elpd:,.1f} (SE {self.se:.1f}): {methods}."
+            + (f" The values of {counted(doubtful, 'participant')} are unreliable." if doubtful else "")
+        )
+
+
+def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> NewPeople:
+    """Estimate how well a fit predicts all the trials of a new participant.
+
+    The participant's own effects are integrated out, over the population given the others. At the
+    individual level there is no population, and they are integrated over the prior.
+
+    Parameters
+    ----------
+    fit : Fit
+    folds : int, optional
+        Refit the model this many times, each without a share of every group. By default each
+        participant is left out by importance sampling, and refitted only if that is unreliable.
+    **running
+        ``cores``, ``client``, ``checkpoint`` and ``progressbar``, as in `sbc`.
+
+    Returns
+    -------
+    NewPeople
+    """
+    study, runner = as_fit(fit).study, Runner.take(running)
+    if running:
+        raise InputError(
+            f"Unknown option {next(iter(running))!r}. Choose from folds, cores, client, checkpoint, progressbar."
+        )
+    people = len(study.participants)
+    if people < 2:
+        raise InputError("Leaving out a participant needs at least two. Use loo(fit) to leave out trials.")
+    if ("new people", folds) in fit.cache:
+        return fit.cache["new people", folds]
+    table = pd.DataFrame(
+        {"group": study.groups[study.group_of_participant], "trials": np.bincount(study.participant.codes)},
+        study.participants.rename("participant"),
+    ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
+    if folds is None:
+        table[["elpd", "pareto_k", "reliable"]] = _by_importance(fit, runner.cores or fit.run.cores).set_axis(
+            table.index
+        )
+        table.loc[table["reliable"], "method"] = "importance sampling"
+        held_out = [np.array([i]) for i in np.flatnonzero(~table["reliable"])]
+    else:
+        check_count("folds", folds, 2, people)
+        # Participants are listed group by group, so dealing them out in turn balances the folds.
+        held_out = [np.arange(fold, people, folds) for fold in range(folds)]
+    light = fit.sample._replace(state={}, values={}, statistics={}, run=replace(fit.run, cores=1))
+    identity = {"fit": fingerprint(fit.outcome, *fit.state.values()), "folds": folds}
+    results = runner.run(
+        "Leaving out participants", partial(_by_refit, fit.model, light), [(each,) for each in held_out], identity
+    )
+    for members, result in zip(held_out, results, strict=True):
+        if "error" not in result:
+            table.loc[table.index[members], "elpd"] = result["elpd"]
+            table.loc[table.index[members], "reliable"] = result["converged"] & np.isfinite(result["elpd"])
+    fit.cache["new people", folds] = NewPeople(table, fit.name, fit.converged)
+    return fit.cache["new people", folds]
+
+
+def _integrator(model: Model, drawn: Sample) -> Integrator:
+    cells = separable_cells(model, model.study.observed)
+    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, 102))
+
+
+def _by_importance(fit: Fit, cores: int) -> pd.DataFrame:
+    integrator = _integrator(fit.model, fit.sample)
+
+    def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
+        marginal = integrator.integrate(participant, draws, samples).log_marginal
+        if fit.model.regression.is_unpooled:
+            elpd, k = log_mean_exp(marginal).item(), 0.0
+        else:
+            elpd, _, k = (each.item() for each in psis_loo(marginal[None]))
+        return elpd, k, bool(np.isfinite(elpd)) and k <= good_k(len(marginal))
+
+    rows: dict[int, tuple[float, float, bool]] = {}
+    pending = list(range(len(fit.study.participants)))
+    # Pareto k is noisy on a few draws, and a closer look costs far less than a refit.
+    looks = [(_DRAWS, _SAMPLES), (6 * _DRAWS, _SAMPLES // 2)] if integrator.keys else [(count_draws(fit.state), 1)]
+    for look in looks:
+        rows |= zip(pending, in_threads(partial(leave_out, *look), pending, cores), strict=True)
+        pending = [each for each in pending if not rows[each][2]]
+    return pd.DataFrame(rows.values(), columns=["elpd", "pareto_k", "reliable"])
+
+
+def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:
+    observed = model.study.observed
+    again = refit(model, observed, drawn, ~np.isin(model.study.participant.codes, members), int(members[0]))
+    integrator = _integrator(model, again)
+    # The refit knows nothing of these people, so the proposal is as wide as the population.
+    draws, samples = (2 * _DRAWS, 2 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
+    elpd = [log_mean_exp(integrator.integrate(each, draws, samples).log_marginal) for each in members]
+    return {"elpd": np.array(elpd), "converged": np.array(again.convergence.is_mixed)}

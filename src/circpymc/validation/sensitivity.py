@@ -1,0 +1,176 @@
+"""Prior sensitivity: how much of a conclusion is the prior's?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from circpymc.assembly.model import Model, Values, count_draws
+from circpymc.errors import check_share
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit, as_fit
+from circpymc.sampling.settings import child_seed
+
+CONFLICT, UNINFORMED, SENSITIVE, ROBUST = "conflicts with the prior", "barely informed", "sensitive", "robust"
+_SENTENCES = {
+    CONFLICT: "The prior pulls against the data for {}.",
+    UNINFORMED: "The data barely inform {}.",
+    SENSITIVE: "Both the prior and the data shape {}.",
+}
+_POWERS = (0.99, 1.01)
+_PRIOR_DRAWS = 4000
+_WEAK_CONTRACTION = 0.25
+_PRIOR_TAIL, _PRIOR_FLANK = 0.01, 0.2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Finding):
+    """The result of `sensitivity`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each value: its prior and posterior medians, its sensitivity to the power of the
+        ``prior`` and of the ``likelihood``, its ``contraction`` (the share of the prior's link-scale
+        variance that the data remove), and a ``diagnosis``.
+    prior_draws, posterior_draws : DataFrame
+        On the natural scale, with one column for each value.
+    """
+
+    prior_draws: pd.DataFrame
+    posterior_draws: pd.DataFrame
+    name: str
+    threshold: float
+    converged: bool
+
+    @property
+    def flagged(self) -> list[str]:
+        """The values that depend on the prior."""
+        return list(self.table.index[self.table["diagnosis"] != ROBUST])
+
+    @property
+    def verdict(self) -> str:
+        """Which values depend on the prior, and why."""
+        head = unconverged([] if self.converged else [self.name]) + f"Prior sensitivity of {self.name}: "
+        if not self.flagged:
+            return head + (
+                "no value depends much on the prior." if len(self.table) else "it has no parameters, and so no prior."
+            )
+        found = {diagnosis: self.table.index[self.table["diagnosis"] == diagnosis] for diagnosis in _SENTENCES}
+        details = [_SENTENCES[kind].format(_some(list(names))) for kind, names in found.items() if len(names)]
+        return head + f"{len(self.flagged)} of {len(self.table)} values depend on the prior. " + " ".join(details)
+
+
+def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
+    """Compare prior with posterior, and see how the posterior moves when either side is strengthened.
+
+    The prior and the likelihood are each raised to a power near 1, by importance sampling, and the
+    posterior's change is measured as in ArviZ's ``psense``. In a hierarchical model only the top
+    priors are scaled, not the population that participants are drawn from.
+
+    Parameters
+    ----------
+    fit : Fit
+    threshold : float
+        The sensitivity from which a value is flagged.
+
+    Returns
+    -------
+    Sensitivity
+    """
+    check_share("threshold", threshold)
+    key = ("sensitivity", threshold)
+    if key not in as_fit(fit).cache:
+        fit.cache[key] = _assess(fit, threshold)
+    return fit.cache[key]
+
+
+def _assess(fit: Fit, threshold: float) -> Sensitivity:
+    model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
+    shown = model.headline
+    rng = np.random.default_rng(child_seed(fit.run.seed, 104))
+    prior = model.report(
+        model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown)
+    )
+    on_link = model.to_link(prior), model.to_link({name: fit.draws[name] for name in prior})
+    scaler = _Scaler(fit)
+    for each in shown:
+        for i, label in enumerate(model.labels(each)):
+            prior_draws[label], posterior_draws[label] = (prior[each.name][i], fit.draws[each.name][i])
+            before, after = (values[each.name][i] for values in on_link)
+            rows[label] = {
+                "prior_median": interval(prior_draws[label], 0.9)["median"],
+                "posterior_median": interval(posterior_draws[label], 0.9)["median"],
+                **scaler.sensitivities(after, i if each.kind == "participant" else None),
+                "contraction": 1 - after.var() / before.var(),
+            }
+    columns = ["prior_median", "posterior_median", "prior", "likelihood", "contraction"]
+    table = pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("parameter")
+    by_prior, by_data = table["prior"] >= threshold, table["likelihood"] >= threshold
+    expected = pd.DataFrame(prior_draws)
+    # Power-scaling alone flags most values of a sound model, so a conflict must also lie in the prior's tail.
+    below = (expected < table["posterior_median"]).mean()
+    is_far = ~below.between(_PRIOR_TAIL, 1 - _PRIOR_TAIL)
+    is_vague = (table["contraction"] < _WEAK_CONTRACTION) & below.between(_PRIOR_FLANK, 1 - _PRIOR_FLANK)
+    table["diagnosis"] = np.select(
+        [by_prior & is_far, is_vague | (by_prior & ~by_data), by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
+    )
+    return Sensitivity(table, expected, pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged)
+
+
+class _Scaler:
+    """Importance weights for the scaled prior and likelihood."""
+
+    def __init__(self, fit: Fit) -> None:
+        model, state = fit.model, fit.state
+        self._shape = (fit.run.chains, fit.run.draws)
+        # Unpooled participants are separate problems: scaling the others would only add noise.
+        self._is_separate = bool(state) and model.regression.is_unpooled
+        priors = [each.prior.log_density(state[each.key], on_link_scale=False) for each in model.structure.blocks]
+        self._densities = {
+            "prior": np.sum(priors, axis=0)
+            if self._is_separate
+            else np.atleast_2d(sum(each.sum(axis=0) for each in priors)),
+            "likelihood": self._log_likelihood(model, fit),
+        }
+        self._weights: dict[tuple[str, int], list[np.ndarray] | None] = {}
+
+    def _log_likelihood(self, model: Model, fit: Fit) -> np.ndarray:
+        cells = model.collapse(fit.study.observed)
+        trials = cells.trials.total()
+        owner = model.study.participant.codes[cells.trials.example] * self._is_separate
+        totals = np.zeros((owner.max() + 1, count_draws(fit.state)))
+
+        def by_owner(part: slice, values: Values) -> tuple[np.ndarray, np.ndarray]:
+            people = np.unique(owner[part])
+            return people, (trials[part] * (owner[part] == people[:, None])) @ values["log_density"]
+
+        for people, sums in model.reduce_chunks("log_density", cells.arrays, fit.state, by_owner, fit.run.cores):
+            totals[people] += sums
+        return totals
+
+    def sensitivities(self, draws: np.ndarray, participant: int | None) -> dict[str, float]:
+        row = participant if self._is_separate and participant is not None else 0
+        found = {}
+        for part, densities in self._densities.items():
+            if (part, row) not in self._weights:
+                density = densities[row].reshape(self._shape)
+                is_flat = np.ptp(density) < 1e-9
+                self._weights[part, row] = (
+                    None
+                    if is_flat
+                    else [np.exp(array_stats.power_scale_lw(density, power, axis=(0, 1))) for power in _POWERS]
+                )
+            weights = self._weights[part, row]
+            found[part] = (
+                0.0
+                if weights is None
+                else float(array_stats.power_scale_sense(draws.reshape(self._shape), weights[0], weights[1], *_POWERS))
+            )
+        return found
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
