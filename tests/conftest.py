@@ -38,7 +38,11 @@ def reference():
 @pytest.fixture(scope="session")
 def real_fit(marbles):
     study = cp.Study(marbles)
-    return cache(lambda agent, level, priors="weak": cp.fit(study, agent, level, priors=priors, **QUIET))
+    return cache(
+        lambda agent, level, priors="weak", floor=1: cp.fit(
+            study, agent, level, priors=priors, alpha_floor=floor, **QUIET
+        )
+    )
 
 
 @pytest.fixture

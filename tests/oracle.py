@@ -47,19 +47,19 @@ def log_likelihood(agent, trials, values):
     return -np.logaddexp(0, -sign * (belief(agent, trials, values) + values.get("bias", 0)))
 
 
-def natural(name, x):
+def natural(name, x, floor=0):
     if name.startswith("w_"):
         return 0.5 + expit(x) / 2
     if name.startswith("alpha_"):
-        return 1 + np.exp(x)
+        return floor + np.exp(x)
     return {"p": expit, "rho": expit, "kappa": np.exp}.get(name, lambda same: same)(x)
 
 
-def link(name, value):
+def link(name, value, floor=0):
     if name.startswith("w_"):
         return logit(2 * value - 1)
     if name.startswith("alpha_"):
-        return np.log(value - 1)
+        return np.log(value - floor)
     return {"p": logit, "rho": logit, "kappa": np.log}.get(name, lambda same: same)(value)
 
 

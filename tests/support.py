@@ -16,7 +16,7 @@ HOSTILE = ["<script>alert(1)</script>", "=1+1", "$a_b$"]
 
 def small_study(size=5, repetitions=2, seed=1):
     design = cp.design(participants={"control": size, "patient": size}, repetitions=repetitions)
-    return cp.simulate(design, parameters=EXAMPLE_PARAMETERS, seed=seed).astype({"group": "str"})
+    return cp.simulate(design, parameters=EXAMPLE_PARAMETERS, alpha_floor=1, seed=seed).astype({"group": "str"})
 
 
 def with_covariates(trials):

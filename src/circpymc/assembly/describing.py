@@ -1,6 +1,7 @@
 """A model in words."""
 
 from circpymc.assembly.model import Model
+from circpymc.models.priors import PRIOR_SETS
 from circpymc.models.specification import Options, Specification
 
 
@@ -13,7 +14,7 @@ def describe_agent(specification: Specification) -> str:
 
 def describe_options(specification: Specification) -> str:
     """The options that differ from their defaults, one on each line."""
-    options, usual = specification.options, Options()
+    options, usual = specification.options, Options(alpha_floor=PRIOR_SETS[specification.prior_set])
     lines = [f"{name} ~ {formula}" for name, formula in options.formulas.items()]
     lines += [f"{name} fixed at {value:g}" for name, value in options.fixed.items()]
     lines += [f"{name} tied to {leader}" for name, leader in options.tied.items()]

@@ -16,7 +16,7 @@ from circpymc.models.agents import Agent
 from circpymc.models.specification import specify
 from circpymc.sampling.settings import fresh_seed
 
-# Posterior medians of hierarchical ci_loops on the marble study of Simonsen et al. (2021).
+# Posterior medians of hierarchical ci_loops on the marble study of Simonsen et al. (2021), with α ≥ 1.
 EXAMPLE_PARAMETERS: dict[str, Any] = {
     "w_self": {"control": 0.946, "patient": 0.966},
     "w_social": {"control": 0.971, "patient": 0.898},
@@ -134,4 +134,6 @@ def example_study(*, seed: int = 1) -> pd.DataFrame:
         With the columns participant, group, trial, k_self, k_social, n_self, n_social and choice.
     """
     trials = design(participants={"control": 40, "patient": 35})
-    return simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, seed=seed).astype({"group": "str"})
+    return simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, alpha_floor=1, seed=seed).astype(
+        {"group": "str"}
+    )

@@ -57,7 +57,7 @@ class Parameter:
 WEIGHT = Parameter(
     "w", lower=0.5, upper=1, mean=1, per_source=True, takes_confidence=True, textbook=priors.TEXTBOOK_WEIGHT
 )
-ALPHA = Parameter("alpha", lower=1, per_source=True, textbook=priors.HALF_NORMAL)
+ALPHA = Parameter("alpha", lower=0, per_source=True, textbook=priors.HALF_NORMAL)
 CONFIDENCE = Parameter("confidence", sd=1, per_source=True)
 P = Parameter("p", lower=0, upper=1, textbook=priors.beta(2))
 RHO = replace(P, name="rho")

@@ -1,5 +1,6 @@
 """Priors as small values, with densities and draws from PyMC's distributions."""
 
+import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from circpymc.accelerator.arrays import apply
-from circpymc.errors import InputError, check_choice
+from circpymc.errors import InputError, check_choice, listed
 from circpymc.models.links import IDENTITY, LOG, LOGIT, Link
 
-PRIOR_SETS = ("weak", "textbook")
+# Each set, and the floor of α that goes with it.
+PRIOR_SETS = {"weak": 0, "textbook": 1}
 _OWN_BOUNDS = ("Uniform", "TruncatedNormal", "Triangular")
 _IMPROPER = ("Flat", "HalfFlat", "Interpolated", "PolyaGamma")
 
@@ -187,6 +189,16 @@ def user_prior(key: str, distribution: Distribution, allowed: Link, link: Link =
 @cache
 def _support(key: str, distribution: Distribution) -> Link:
     family, arguments, bounds = distribution.split()
+    # PyMC's distributions swallow arguments that they do not know.
+    known = [
+        each.name
+        for each in inspect.signature(family.dist).parameters.values()
+        if each.kind == each.POSITIONAL_OR_KEYWORD
+    ]
+    if unknown := [name for name in arguments if name not in known]:
+        raise InputError(
+            f"The prior {distribution} of {key!r} is not valid: it has no {listed(unknown)}. Use {listed(known)}."
+        )
     try:
         with pm.Model(model=None) as model:
             variable = family("x", **arguments)

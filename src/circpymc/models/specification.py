@@ -30,8 +30,8 @@ class Options:
         Natural values for parameters that are not estimated: ``{"w_self": 1}``.
     tied : dict
         Parameters that take another's value: ``{"alpha_social": "alpha_self"}``.
-    alpha_floor : {1, 0}
-        The least value of each α.
+    alpha_floor : {0, 1}, optional
+        The least value of each α. By default 0, or 1 under the textbook priors.
     correlated : bool
         Whether effects that share a grouping factor are correlated.
     spread_by_group : bool
@@ -47,7 +47,7 @@ class Options:
     formulas: Mapping[str, str] = field(default_factory=dict)
     fixed: Mapping[str, float] = field(default_factory=dict)
     tied: Mapping[str, str] = field(default_factory=dict)
-    alpha_floor: float = 1
+    alpha_floor: int | None = None
     correlated: bool = True
     spread_by_group: bool = False
     response: str | None = None
@@ -87,7 +87,8 @@ class Specification:
     def parameters(self, study: Study) -> dict[str, Parameter]:
         """Every parameter by its full name, whether it is free, fixed or tied."""
         own = [
-            replace(each, lower=self.options.alpha_floor) if each == ALPHA else each for each in self.agent.parameters
+            replace(each, lower=self.options.alpha_floor or 0) if each == ALPHA else each
+            for each in self.agent.parameters
         ]
         named = [
             (name, each)
@@ -123,10 +124,11 @@ def specify(
     level = default_level(len(study.participants)) if level is None else level
     check_choice("level", level, LEVELS)
     rules = options.pop("formula_rules", 2)
-    chosen = _options(options)
+    prior_set, own_priors = _priors(priors)
+    chosen = _options(options, prior_set)
     response = _response(study, chosen)
     specification = Specification(
-        model, level, response, *_priors(priors), replace(chosen, response=response.name), rules
+        model, level, response, prior_set, own_priors, replace(chosen, response=response.name), rules
     )
     if reason := unsuitable(model, study):
         raise InputError(reason)
@@ -134,7 +136,7 @@ def specify(
     return specification
 
 
-def _options(given: Mapping[str, Any]) -> Options:
+def _options(given: Mapping[str, Any], prior_set: str) -> Options:
     for name in given:
         check_choice("option", name, OPTION_NAMES)
     options = Options(**{name: value for name, value in given.items() if value is not None})
@@ -147,13 +149,14 @@ def _options(given: Mapping[str, Any]) -> Options:
             if not isinstance(value, Mapping):
                 raise InputError(f"{name} must be a dict keyed by parameter, not {value!r}.")
             options = replace(options, **{name: dict(value)})  # type: ignore[arg-type]
-    check_choice("alpha_floor", options.alpha_floor, [1, 0])
+    floor = PRIOR_SETS[prior_set] if options.alpha_floor is None else options.alpha_floor
+    check_choice("alpha_floor", floor, [0, 1])
     check_share("censor", options.censor, 0.5)
     for name, value in options.fixed.items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{name} must be fixed at a number, not {value!r}.")
     fixed = {name: float(value) for name, value in options.fixed.items()}
-    return replace(options, fixed=fixed, alpha_floor=int(options.alpha_floor), censor=float(options.censor))
+    return replace(options, fixed=fixed, alpha_floor=int(floor), censor=float(options.censor))
 
 
 def _response(study: Study, options: Options) -> Response:
