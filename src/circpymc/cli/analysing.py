@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import circpymc as cp
 from circpymc.cli import options
@@ -46,6 +46,8 @@ def analyze(
         **sampling.arguments(),
     )
     print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
+    _exit_unless(all(each.converged for each in contents.fits.values()), options.NOT_CONVERGED)
+    _exit_unless(all(each.passed for each in contents.calibrations), options.NOT_CALIBRATED)
 
 
 def check(file: options.Trials, columns: ColumnOptions) -> None:
@@ -78,6 +80,7 @@ def fit(
     print(result)
     if out is not None:
         result.save(out)
+    _exit_unless(result.converged, options.NOT_CONVERGED)
 
 
 def compare(
@@ -101,9 +104,9 @@ def sbc(
 ) -> None:
     """Run simulation-based calibration."""
     design = None if file is None else columns.read_design(file)
-    output.show(
-        cp.sbc(design, model, level, replicates=replicates, **modelling.arguments(), **replicating.arguments()), "sbc"
-    )
+    result = cp.sbc(design, model, level, replicates=replicates, **modelling.arguments(), **replicating.arguments())
+    output.show(result, "sbc")
+    _exit_unless(result.passed, options.NOT_CALIBRATED)
 
 
 def simulate(
@@ -137,13 +140,21 @@ def report(
 ) -> None:
     """Write one HTML page about saved fits."""
     check_output(out, overwrite)
-    print(f"The report is {cp.report(load_fits(fits), out)}")
+    loaded = load_fits(fits)
+    print(f"The report is {cp.report(loaded, out)}")
+    each_fit = loaded.values() if isinstance(loaded, dict) else loaded
+    _exit_unless(all(each.converged for each in each_fit), options.NOT_CONVERGED)
 
 
 def example(out: CsvFile, overwrite: options.Overwrite = False) -> None:
     """Write the simulated example study to a file."""
     check_output(out, overwrite)
     write_table(out, cp.example_study())
+
+
+def _exit_unless(is_sound: bool, code: int) -> None:
+    if not is_sound:
+        raise Exit(code)
 
 
 def load_fits(paths: list[Path]) -> Any:

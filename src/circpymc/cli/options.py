@@ -2,19 +2,23 @@
 
 import dataclasses
 import functools
+import glob
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import circpymc
 from circpymc.errors import InputError
 from circpymc.files import check_writable
 
-Trials = Annotated[Path, Argument(metavar="FILE", help="A CSV, .xlsx or Parquet file of trials, or a folder of them.")]
+# Exit codes. An error is 1, and a wrong option 2.
+NOT_CONVERGED, NOT_CALIBRATED = 3, 4
+
+Trials = Annotated[Path, Argument(metavar="FILE", help="A file of trials, a folder of them, or a quoted pattern.")]
 Design = Annotated[Path, Argument(metavar="FILE", help="A file of trials whose design to use, or a saved fit (.nc).")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 Seed = Annotated[int | None, Option(help="One seed gives one result.")]
@@ -41,6 +45,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
+        _protect_inputs(values, has_figure=Output in groups.values())
         built = {
             name: group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
             for name, group in groups.items()
@@ -50,6 +55,24 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
     expanded.__annotations__ = {each.name: each.annotation for each in flat}
     return expanded
+
+
+def _protect_inputs(values: Mapping[str, Any], *, has_figure: bool) -> None:
+    """Refuse an output that is one of the command's inputs under any name, whatever --overwrite says."""
+    out = values.get("out")
+    outputs = [] if out is None or not out.name else [out, *[out.with_suffix(".png")] * has_figure]
+    given = [value for name, value in values.items() if name not in ("out", "checkpoint")]
+    paths = [each for value in given for each in (value if isinstance(value, list | tuple) else [value])]
+    for output in filter(Path.is_file, outputs):
+        for path in (each.expanduser() for each in paths if isinstance(each, Path)):
+            if any(output.samefile(file) for file in _files_behind(path)):
+                raise InputError(f"{output} is an input of this command, and would be lost. Choose another name.")
+
+
+def _files_behind(path: Path) -> list[Path]:
+    if path.is_dir():
+        return [each for each in path.rglob("*") if each.is_file() and each.suffix not in (".nc", ".html", ".png")]
+    return [path] if path.exists() else list(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
 
 
 def pairs(texts: list[str] | None) -> Iterator[tuple[str, str]]:
@@ -94,7 +117,9 @@ class Assumptions:
     """The model options that suit every agent."""
 
     priors: Annotated[str | None, Option(help="weak (the default) or textbook.")] = None
-    alpha_floor: Annotated[int | None, Option(help="The least value of alpha: 1 (the default) or 0.")] = None
+    alpha_floor: Annotated[int | None, Option(help="The least value of alpha: 0, or 1 as under textbook priors.")] = (
+        None
+    )
     bias: Annotated[bool, Option("--bias", help="Estimate a bias towards red.")] = False
     lapse: Annotated[bool, Option("--lapse", help="Estimate a rate of guessing.")] = False
     inverse_temperature: Annotated[bool, Option("--inverse-temperature", help="Estimate an inverse temperature.")] = (
@@ -103,7 +128,8 @@ class Assumptions:
     independent: Annotated[bool, Option("--independent", help="Make participants' effects uncorrelated.")] = False
     spread_by_group: Annotated[bool, Option("--spread-by-group", help="Give each group its own spread.")] = False
     response: Annotated[
-        str | None, Option(help="choice, rating or diffusion. By default, what the columns call for.")
+        str | None,
+        Option(help="choice, rating, confidence, diffusion or draws. By default, what the columns call for."),
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -166,7 +192,7 @@ class Output:
                 check_output(path, self.overwrite)
 
     def show(self, result: Any, plot: str) -> None:
-        """Print a result, and save it if asked."""
+        """Print a result and save it if asked. One that rests on an unconverged fit ends the command with its code."""
         print(result)
         if self.out is not None:
             from circpymc.files import write_atomically
@@ -175,6 +201,8 @@ class Output:
 
             write_atomically(self.out, to_csv(result.table))
             write_atomically(self.out.with_suffix(".png"), to_bytes(getattr(circpymc.plots, plot)(result), "png", 150))
+        if result.verdict.startswith("NOT CONVERGED"):
+            raise Exit(NOT_CONVERGED)
 
 
 @dataclass

@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import AutoLocator, FuncFormatter, Locator, LogLocator, NullLocator
 
 from circpymc.data.text import group_name
-from circpymc.errors import InputError
+from circpymc.errors import InputError, counted
 
 # Okabe and Ito's colour-blind-safe palette.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,6 +29,8 @@ _LETTERS_AN_INCH = 14
 _GREEK = {"alpha": "α", "beta": "β", "kappa": "κ", "rho": "ρ", "sigma": "σ"}
 
 type Look = dict[str, Any]
+# A user's own axes: one for each panel.
+type Where = Axes | Sequence[Axes] | np.ndarray | None
 
 
 class Plot(Figure):
@@ -83,9 +85,14 @@ def evidence_label(column: str) -> str:
 
 
 def panels(
-    count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), **sharing: Any
+    count: int, *, columns: int = 4, size: tuple[float, float] = (2.6, 2.3), ax: Where = None, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` panels."""
+    """A figure with `count` panels, or the user's own."""
+    if ax is not None:
+        given = list(np.ravel(ax))  # type: ignore[arg-type]
+        if len(given) != count or not all(isinstance(each, Axes) for each in given):
+            raise InputError(f"This plot has {counted(count, 'panel')}, so ax must be that many matplotlib Axes.")
+        return given[0].get_figure(root=True), given
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
     figure = Plot(figsize=(max(size[0] * columns, 5.2), size[1] * rows + 0.8), layout="constrained")
@@ -101,10 +108,54 @@ def panels(
 
 def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | None = None) -> None:
     """Name a panel and its axes, in lines that fit its width."""
-    letters = int(_LETTERS_AN_INCH * axes.get_figure(root=True).get_figwidth() / axes.get_gridspec().ncols)  # type: ignore[union-attr]
-    for setter, text in ((axes.set_title, title), (axes.set_xlabel, x), (axes.set_ylabel, y)):
+    # The layout has yet to spread the panels over the figure's margins.
+    width, height = 1.25 * _inches(axes)
+    for setter, text, room in (
+        (axes.set_title, title, width),
+        (axes.set_xlabel, x, width),
+        (axes.set_ylabel, y, height),
+    ):
         if text is not None:
-            setter(wrapped(text, letters), fontsize=9)
+            setter(wrapped(text, max(int(_LETTERS_AN_INCH * room), 12)), fontsize=9)
+
+
+def _inches(axes: Axes) -> np.ndarray:
+    return axes.bbox.size / axes.figure.dpi
+
+
+class _Thinned(Locator):
+    """Another locator's ticks on an x axis, less as many as it takes for their labels to stand apart."""
+
+    def __init__(self, inner: Locator) -> None:
+        self._inner = inner
+
+    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
+        return self._inner.nonsingular(v0, v1)
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = sorted(axis.get_view_interval())
+        ticks = np.asarray(self._inner())
+        ticks = ticks[(ticks >= low - 1e-9 * abs(low)) & (ticks <= high + 1e-9 * abs(high))]
+        if len(ticks) < 2:
+            return ticks
+        letters = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
+        needed = (letters + 1) * 0.64 * axis.majorTicks[0].label1.get_fontsize() / 72 * axis.axes.figure.dpi
+        gap = np.abs(np.diff(axis.axes.transData.transform(np.c_[ticks, np.ones(len(ticks))])[:, 0])).min()
+        step = math.ceil(needed / max(gap, 1e-9))
+        return ticks[int(np.abs(ticks).argmin()) % step :: step]
+
+
+def ticks(axes: Axes, positions: Any, labels: Iterable[object]) -> None:
+    """Name places on the x axis, slanting the names if they are crowded and leaving out those that still touch."""
+    places, names = np.asarray(positions, float), np.array([str(each) for each in labels])
+    inches = places / (1.1 * np.ptp(places) or 1) * _inches(axes)[0]
+    is_crowded = len(places) > 1 and np.diff(inches).min() < (max(map(len, names)) + 1) / _LETTERS_AN_INCH
+    kept = [0]
+    for i in range(1, len(places)):
+        kept += [i] * bool(not is_crowded or inches[i] - inches[kept[-1]] > 0.2)
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axes.set_xticks(places[kept], names[kept], **slanted)
 
 
 def wrapped(text: str, letters: int) -> str:
@@ -113,18 +164,35 @@ def wrapped(text: str, letters: int) -> str:
 
 
 def finish(
-    figure: Figure, title: str, legend: Mapping[str, dict[str, Any]] | None = None, *, converged: bool = True
+    figure: Figure,
+    title: str,
+    legend: Mapping[str, Look] | None = None,
+    *,
+    converged: bool = True,
+    ax: Where = None,
 ) -> Figure:
-    """Add the title and the legend, and make all text literal: users' labels may hold '$'."""
-    figure.suptitle(
-        title if converged else f"NOT CONVERGED. {title}", fontsize=10, color="black" if converged else BAD, wrap=False
-    )
-    if legend:
-        handles = [Line2D([], [], **{"markersize": 5, **style}) for style in legend.values()]
-        width = max(map(len, legend)) * 0.065 + 0.6
-        columns = max(1, min(len(handles), int(figure.get_figwidth() / width)))
-        figure.legend(handles, list(legend), loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
-    for text in figure.findobj(Text):
+    """Add the title and the legend, and make all text literal: users' labels may hold '$'.
+
+    Of a user's own figure, only the panels that were given are touched.
+    """
+    axes = figure.axes if ax is None else list(np.ravel(ax))  # type: ignore[arg-type]
+    names = list(legend or {})
+    handles = [Line2D([], [], **{"markersize": 5, **style}) for style in (legend or {}).values()]
+    if ax is None:
+        heading = wrapped(title if converged else f"NOT CONVERGED. {title}", int(12.5 * figure.get_figwidth()))
+        figure.suptitle(heading, fontsize=10, color="black" if converged else BAD, wrap=False)
+        if names:
+            columns = max(1, min(len(names), int(figure.get_figwidth() / (max(map(len, names)) * 0.065 + 0.6))))
+            figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+    else:
+        if names:
+            axes[-1].legend(handles, names, frameon=False, fontsize=8)
+        if not converged:
+            axes[0].set_title("NOT CONVERGED", color=BAD, fontsize=9)
+    for each in axes:
+        if isinstance(locator := each.xaxis.get_major_locator(), AutoLocator | LogLocator):
+            each.xaxis.set_major_locator(_Thinned(locator))
+    for text in (text for each in ([figure] if ax is None else axes) for text in each.findobj(Text)):
         text.set_parse_math(False)
         text.set_usetex(False)
     return figure

@@ -18,7 +18,7 @@ from circpymc.models.agents import AGENTS, CHAPTER_AGENTS
 from circpymc.models.specification import unsuitable
 from circpymc.plots.style import to_bytes
 from circpymc.progress import progress_bar
-from circpymc.reporting.folder import Folder, file_stem
+from circpymc.reporting.folder import Folder, file_stem, open_folder
 from circpymc.reporting.report import TITLE, render
 from circpymc.reporting.sections import Contents
 from circpymc.reporting.tables import to_csv
@@ -64,35 +64,37 @@ def analyze(
         "columns": study.columns.to_json(),
         "arguments": arguments,
     }
-    folder = Folder(out, settings, seed, overwrite=overwrite, size=size + 20_000_000)
-    running: dict[str, Any] = {"seed": folder.seed, "cores": cores, "progressbar": progressbar}
+    with open_folder(out, settings, seed, overwrite=overwrite, size=size + 20_000_000) as folder:
+        running: dict[str, Any] = {"seed": folder.seed, "cores": cores, "progressbar": progressbar}
 
-    def fitted(agent: str, level: str) -> Fit:
-        name = f"fits/{agent}-{level}.nc"
-        if folder.has(name):
-            saved = load(out / name)  # It holds only the model's columns, and the tables need the trials' ids.
-            return replace(saved, model=Model(saved.specification, study))
-        result = fit(study, agent, level, **running, **arguments)
-        result.save(out / name)
-        folder.add(name)
-        return result
+        def fitted(agent: str, level: str) -> Fit:
+            name = f"fits/{agent}-{level}.nc"
+            if folder.has(name):
+                saved = load(
+                    folder.unfinished / name
+                )  # It holds only the model's columns, and the tables need the trials' ids.
+                return replace(saved, model=Model(saved.specification, study))
+            result = fit(study, agent, level, **running, **arguments)
+            result.save(folder.unfinished / name)
+            folder.add(name)
+            return result
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
-        pooled = {name: fitted(name, "pooled") for name in candidates}
-        ranked = [name for name in compare(pooled).table.index if pooled[name].state]
-        chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
-        fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
-        contents = Contents({each.name: each for each in fits})
-    if sbc_replicates:
-        tested = next(each for each in contents.ranked.values() if each.state)
-        checkpoint = out / "checkpoints" / f"sbc-{sbc_replicates}"
-        contents.calibrations.append(sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running))
-    with progress_bar("Report", progressbar) as progress:
-        progress.stage("checks and figures")
-        _write(folder, contents)
-    folder.finish()
-    return contents
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
+            pooled = {name: fitted(name, "pooled") for name in candidates}
+            ranked = [name for name in compare(pooled).table.index if pooled[name].state]
+            chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
+            fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
+            contents = Contents({each.name: each for each in fits})
+        if sbc_replicates:
+            tested = next(each for each in contents.ranked.values() if each.state)
+            checkpoint = folder.unfinished / "checkpoints" / f"sbc-{sbc_replicates}"
+            contents.calibrations.append(sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running))
+        with progress_bar("Report", progressbar) as progress:
+            progress.stage("checks and figures")
+            _write(folder, contents)
+        folder.publish()
+        return contents
 
 
 def _write(folder: Folder, contents: Contents) -> None:
