@@ -5,6 +5,8 @@ from .describe import Description as Description
 from .describe import describe as describe
 from .effects import Effects as Effects
 from .effects import effects as effects
+from .influence import Influence as Influence
+from .influence import influence as influence
 from .latent_signals import latent_signals as latent_signals
 from .marginal_effects import MarginalEffects as MarginalEffects
 from .marginal_effects import marginal_effects as marginal_effects

@@ -9,11 +9,13 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from circpymc.assembly.model import Model
-from circpymc.errors import InputError, check_choice
+from circpymc.errors import InputError, check_choice, listed
 from circpymc.inference.intervals import interval, share_error
 from circpymc.inference.result import Fit, as_fit, warn_if_unconverged
 
 type Rope = float | tuple[float, float]
+
+HIGHER, LOWER, UNCLEAR, NOT_JUDGED = "higher", "lower", "unclear", "not judged"
 
 
 def contrasts(
@@ -40,7 +42,7 @@ def contrasts(
         ``p_mcse`` their Monte Carlo error. Hierarchical fits add ``standardised``, the link-scale
         difference in between-participant SDs; a ROPE adds ``in_rope``.
     """
-    table = contrast_table(as_fit(fit), reference, prob, rope)
+    table = contrast_table(as_fit(fit), reference, prob, rope, spreads=True)
     warn_if_unconverged(fit)
     return table
 
@@ -48,6 +50,12 @@ def contrasts(
 def grouped_parameters(model: Model) -> list[str]:
     """The parameters that can differ between groups."""
     names = [each.name for each in model.quantities if each.kind == "typical" and each.dim == "group"]
+    return names if len(model.study.groups) > 1 else []
+
+
+def grouped_spreads(model: Model) -> list[str]:
+    """The spreads between participants that each group has of its own."""
+    names = [each.name for each in model.quantities if each.kind == "spread" and each.dim == "group"]
     return names if len(model.study.groups) > 1 else []
 
 
@@ -62,11 +70,55 @@ def group_pairs(model: Model, reference: Any) -> dict[str, tuple[int, int]]:
     return {f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(order, 2)}
 
 
+def group_caution(fit: Fit) -> str:
+    """Why no difference between groups may be stated as a finding, or nothing if one may."""
+    study = fit.study
+    if len(study.groups) < 2:
+        return ""
+    if study.columns.participant is None:
+        return (
+            "No participants are known, so a difference between groups cannot be told from one between a few people, "
+            "and none is a finding. Name their column: Study(data, participant=...)."
+        )
+    if (alone := np.bincount(study.group_of_participant) < 2).any():
+        return (
+            f"The group {listed(study.groups[alone], 5)} has one participant, who cannot stand for a population, so "
+            "no difference between groups is a finding."
+        )
+    return ""
+
+
+def alike_within_groups(model: Model) -> list[str]:
+    """The parameters that differ between groups but not between a group's people."""
+    personal = {each.parameter for each in model.quantities if each.kind == "participant"}
+    return [name for name in grouped_parameters(model) if name in model.free_parameters and name not in personal]
+
+
+def sign_summary(draws: np.ndarray, chains: int, prob: float) -> dict[str, float]:
+    """A value's median and interval, and the probability that it is positive with its Monte Carlo error."""
+    is_positive = draws > 0
+    p_greater = float(is_positive.mean())
+    by_chain = is_positive.reshape(chains, -1).astype(float)
+    effective = array_stats.ess(by_chain, method="mean") if 0 < p_greater < 1 else len(draws)
+    return {
+        **{end: float(value) for end, value in interval(draws, prob).items()},
+        "p_greater": p_greater,
+        "p_direction": max(p_greater, 1 - p_greater),
+        "p_mcse": float(share_error(p_greater, effective)) if len(draws) > 1 else 0.0,
+    }
+
+
+def direction(summary: Mapping[str, float]) -> str:
+    """What an interval says of a difference's sign."""
+    return HIGHER if summary["lower"] > 0 else LOWER if summary["upper"] < 0 else UNCLEAR
+
+
 def contrast_table(
-    fit: Fit, reference: Any, prob: float, rope: Rope | Mapping[str, Rope] | None = None
+    fit: Fit, reference: Any, prob: float, rope: Rope | Mapping[str, Rope] | None = None, *, spreads: bool = False
 ) -> pd.DataFrame:
     """`contrasts`, for callers that report convergence themselves."""
     names, values, groups = grouped_parameters(fit.model), fit.draws, fit.study.groups
+    names += grouped_spreads(fit.model) if spreads else []
     if not names:
         raise InputError(_why_not(fit))
     regions = _regions(rope, names)
@@ -75,25 +127,18 @@ def contrast_table(
     for name in names:
         for label, (group, base) in group_pairs(fit.model, reference).items():
             difference = values[name][group] - values[name][base]
-            p_greater = float(np.mean(difference > 0))
-            ess = array_stats.ess((difference > 0).reshape(fit.run.chains, -1).astype(float), method="mean")
             row = {
                 "parameter": name,
                 "contrast": label,
                 "group": groups[group],
                 "reference": groups[base],
                 "mean": difference.mean(),
-            }
-            row |= interval(difference, prob)
-            row |= {
-                "p_greater": p_greater,
-                "p_direction": max(p_greater, 1 - p_greater),
-                "p_mcse": float(share_error(p_greater, ess)),
+                **sign_summary(difference, fit.run.chains, prob),
             }
             if name in regions:
                 row["in_rope"] = np.mean((difference >= regions[name][0]) & (difference <= regions[name][1]))
-            if (spreads := values.get(f"{name}_sd")) is not None:
-                spread = np.sqrt(np.mean(spreads[[group, base]] ** 2, axis=0)) if len(spreads) > 1 else spreads[0]
+            if (sds := values.get(f"{name}_sd")) is not None:
+                spread = np.sqrt(np.mean(sds[[group, base]] ** 2, axis=0)) if len(sds) > 1 else sds[0]
                 effect = interval((on_link[name][group] - on_link[name][base]) / spread, prob)
                 row |= {
                     "standardised": effect["median"],

@@ -8,21 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from circpymc.accelerator.inputs import Key
-from circpymc.assembly.collapsing import collapse
-from circpymc.assembly.model import Draws, count_draws, take_draws
+from circpymc.assembly.model import count_draws, take_draws
 from circpymc.data.distinct import distinct
 from circpymc.data.evidence import Evidence
 from circpymc.data.study import Study
 from circpymc.errors import InputError, check_choice
-from circpymc.formulas.regression import Units
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit
+from circpymc.inference.scenarios import evenly, expected_responses, first_measure, typical_people
 
 _MOST_STATES = 40
 _MOST_DRAWS = 1000
-_MOST_UNITS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +71,10 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
     Returns
     -------
     MarginalEffects
+
+    Examples
+    --------
+    >>> cp.analysis.marginal_effects(fit, at={"social": 0}).curves
     """
     model, study = as_fit(fit).model, fit.study
     held = dict(at) if isinstance(at, Mapping) else {} if at is None else dict.fromkeys(study.roles, at)
@@ -81,19 +82,18 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
         check_choice("source", role, study.roles)
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise InputError(f"A source is held at a number of log-odds, not at {value!r}.")
-    arrays, state, people = _people(fit)
-    measure = model.response.observes[0]
+    state = take_draws(fit.state, slice(None, None, max(1, count_draws(fit.state) // _MOST_DRAWS)))
+    people, members = typical_people(model, state)
+    measure = first_measure(model)
     curves, changes = [], []
     for role in study.roles:
         evidence, log_odds, weights = _crossed(study, role, held)
         levels = distinct([log_odds], len(log_odds))
         shares = weights / levels.total(weights)[levels.code]
         averaging = (levels.code == np.arange(levels.size)[:, None]) * shares
-        for group, units in people.items():
-            curve = np.zeros((levels.size, count_draws(state)))
-            for unit in units:
-                cells = collapse(model.structure, evidence, np.arange(len(log_odds)), np.full(len(log_odds), unit))
-                curve += averaging @ model.compute("expected", cells.arrays | arrays, state)[measure] / len(units)
+        for group, units in members.items():
+            total = sum(each.sum(axis=0) for _, each in expected_responses(model, people, units, evidence))
+            curve = averaging @ total / len(units)
             curves.append(
                 pd.DataFrame(
                     {"source": role, "group": group, "log_odds": log_odds[levels.example], **interval(curve, prob)}
@@ -108,34 +108,6 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
     return MarginalEffects(
         pd.DataFrame(changes), pd.concat(curves, ignore_index=True), measure, fit.name, setting, fit.converged
     )
-
-
-def _people(fit: Fit) -> tuple[dict[Key, np.ndarray], Draws, dict[object, np.ndarray]]:
-    """The arrays and state of the units to average over, and which of them each group has."""
-    model, regression = fit.model, fit.model.regression
-    state = take_draws(fit.state, slice(None, None, max(1, count_draws(fit.state) // _MOST_DRAWS)))
-    if regression.depends_on("participant"):
-        frame, arrays = regression.units.frame, model.own_arrays
-    else:
-        grid = regression.reference_grid()
-        grid = grid[
-            np.all(
-                [np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)],
-                axis=0,
-            )
-        ]
-        units = regression.with_new_levels(Units(grid, regression.units.trials), fit.study, one_level=True)
-        frame, arrays = units.frame, regression.unit_arrays(units, as_new=True)
-        state |= {
-            each.key: np.zeros((len(arrays[Key(each.key.axis, "spread")]), 1)) for each in model.structure.effects
-        }
-    is_split = regression.depends_on("group") or regression.depends_on("participant")
-    members = frame.groupby("group", observed=True).indices if is_split else {"all": np.arange(len(frame))}
-    return (arrays, state, {group: units[_evenly(len(units), _MOST_UNITS)] for group, units in members.items()})
-
-
-def _evenly(size: int, most: int) -> np.ndarray:
-    return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
 
 
 def _crossed(study: Study, role: str, held: Mapping[str, float]) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
@@ -160,7 +132,7 @@ def _states(sources: list[Evidence], trials: int, *, keep_ends: bool) -> tuple[n
         return states.example, states.total()
     order = np.argsort(sum(source.log_odds for source in sources), kind="stable")
     middles = ((np.arange(_MOST_STATES) + 0.5) * trials / _MOST_STATES).astype(int)
-    rows = order[_evenly(trials, _MOST_STATES // 2) if keep_ends else middles]
+    rows = order[evenly(trials, _MOST_STATES // 2) if keep_ends else middles]
     return rows, np.ones(len(rows))
 
 
