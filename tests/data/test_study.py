@@ -205,7 +205,7 @@ def test_any_cells_give_a_study_or_our_own_error(changes):
 
 
 def test_a_shorter_design_keeps_both_conditions_in_both_groups(trials):
-    shorter = cp.design_from(trials.assign(late=trials.trial > 35), trials=35).frame
+    shorter = cp.design_from(trials.assign(late=trials.trial > 35), trials=35, keep=["late"]).frame
     assert shorter.groupby("group")["late"].mean().between(0.4, 0.6).all()
 
 

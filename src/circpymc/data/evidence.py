@@ -1,11 +1,14 @@
 """The ways in which a study's columns can state a source's evidence."""
 
+import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from circpymc import limits
+from circpymc.data import text
 from circpymc.data.table import Table
 from circpymc.errors import InputError, check_count, check_share
 
@@ -26,6 +29,9 @@ class Evidence:
         Red items and all items, where the evidence is a count.
     confidence : ndarray or None
         From -1/2 (low) to +1/2 (high), where the source stated one.
+    is_carried : bool
+        Whether the source is the last step's belief. Its `log_odds` are then the initial belief
+        at a sequence's first step, and 0 after it.
     """
 
     role: str
@@ -33,6 +39,7 @@ class Evidence:
     k: np.ndarray | None = None
     n: np.ndarray | None = None
     confidence: np.ndarray | None = None
+    is_carried: bool = False
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -42,7 +49,8 @@ class Evidence:
 
     def take(self, rows: np.ndarray) -> "Evidence":
         """The evidence on some trials."""
-        return Evidence(self.role, **{name: values[rows] for name, values in self.arrays.items()})
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.arrays.items()}
+        return replace(self, **taken)
 
     def mirrored(self, where: np.ndarray) -> "Evidence":
         """The evidence with red and green swapped on some trials."""
@@ -89,7 +97,7 @@ def _counts_behind(table: Table, column: str, n: int) -> np.ndarray:
 def _confidence(table: Table, column: str, scale: tuple[float, float], used: np.ndarray) -> np.ndarray:
     """A confidence column as -1/2 to +1/2, checked only on the trials where it is `used`."""
     low, high = scale
-    rows = Table(table.frame[used], table.problems)
+    rows = table.where(used)
     coded = (rows.numbers(column) - low) / (high - low) - 0.5
     rows.flag(
         column,
@@ -110,7 +118,7 @@ def _check_votes(reliability: float, scale: tuple[float, float]) -> None:
     check_share("The width of the confidence scale", abs(scale[1] - scale[0]), np.inf)
 
 
-def _vote_log_odds(is_red: np.ndarray, reliability: float) -> np.ndarray:
+def _vote_log_odds(is_red: np.ndarray, reliability: float | np.ndarray) -> np.ndarray:
     return (2.0 * is_red - 1) * np.log(reliability / (1 - reliability))
 
 
@@ -126,6 +134,10 @@ class Counts:
         The column of all items, or their constant number.
     role : str, optional
         Sources with one role share their parameters. By default, the source's name.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"self": cp.Counts("reds", 8)})
     """
 
     k: str
@@ -172,6 +184,10 @@ class Proportion(_OneColumn):
         How many times each item counts. The marble layout doubles its four votes.
     role : str, optional
         Sources with one role share their parameters.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"self": cp.Proportion("share_red", 4)})
     """
 
     n: int
@@ -197,6 +213,10 @@ class Probability(_OneColumn):
         Probabilities are held within [clip, 1 - clip], so that 0% and 100% are finite.
     role : str, optional
         Sources with one role share their parameters.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"self": cp.Probability("p_red")})
     """
 
     clip: float = 0.01
@@ -221,6 +241,10 @@ class LogOdds(_OneColumn):
     column : str
     role : str, optional
         Sources with one role share their parameters.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"self": cp.LogOdds("evidence")})
     """
 
     role: str | None = None
@@ -250,6 +274,10 @@ class Vote:
         The value that means red, in another coding.
     role : str, optional
         Sources with one role share their parameters.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"social": cp.Vote("advice", "sure", scale=(1, 5), red="left")})
     """
 
     column: str
@@ -267,7 +295,7 @@ class Vote:
     def read(self, table: Table, name: str) -> dict[str, Evidence]:
         """Read and check the source called `name`."""
         _check_votes(self.reliability, self.scale)
-        is_red = table.binary(self.column, self.red)
+        is_red = table.binary(self.column, self.red, how=f"Vote({self.column!r}, red=...) or --source-red {name}=VALUE")
         stated = None
         if self.confidence:
             stated = _confidence(table, self.confidence, self.scale, np.ones(len(is_red), bool))
@@ -293,6 +321,10 @@ class Panel:
         The values that mean low and high confidence.
     reliability : float
         How often a vote is taken to be right.
+
+    Examples
+    --------
+    >>> cp.Study(trials, sources={"social": cp.Panel("share_red", 4, "sure_red", "sure_green")})
     """
 
     column: str
@@ -325,5 +357,95 @@ class Panel:
         }
 
 
-type Encoding = Counts | Proportion | Probability | LogOdds | Vote | Panel
-ENCODINGS = {kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel)}
+@dataclass(frozen=True)
+class Bead:
+    """A bead drawn from one of two jars of opposite make-up: L = ±logit(ratio).
+
+    Parameters
+    ----------
+    column : str
+        The bead's colour: 1 for red and 0 for green, unless `red` says otherwise.
+    ratio : float or str
+        The share of its own colour in a jar, such as 0.85 or "85:15", or the column that holds it.
+    red : optional
+        The value that means red, in another coding.
+    role : str, optional
+        Sources with one role share their parameters.
+
+    Examples
+    --------
+    >>> sources = {"prior": cp.Carried(), "evidence": cp.Bead("colour", 0.85, red="blue")}
+    """
+
+    column: str
+    ratio: float | str
+    red: str | float | None = None
+    role: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.column, str(self.ratio)) if np.isnan(_share(text.tidy(self.ratio))) else (self.column,)
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the source called `name`."""
+        is_red = table.binary(self.column, self.red, how=f"Bead(..., red=...) or --source-red {name}=VALUE")
+        needed = "the share of a jar's own colour must lie between 0.5 and 1"
+        if len(self.columns) == 1:
+            ratio = np.array(_share(text.tidy(self.ratio)))
+            if not 0.5 < ratio < 1:
+                raise InputError(f"A Bead's ratio is {self.ratio!r}, but {needed}. Write it as 0.85 or '85:15'.")
+        else:
+            codes, texts = table.texts(str(self.ratio))
+            ratio = np.array([_share(each) for each in texts])[codes]
+            is_valid = (ratio >= 0.5) & (ratio < 1)
+            table.flag(str(self.ratio), ~is_valid, needed, "Write it as 0.85, 85% or 85:15.")
+            ratio = np.where(is_valid, ratio, np.nan)
+        return {name: Evidence(self.role or name, _vote_log_odds(is_red, ratio) + 0.0)}
+
+
+def _share(cell: str) -> float:
+    parts = re.fullmatch(r"([1-9]\d{0,3}) ?[:/] ?([1-9]\d{0,3})", cell, re.ASCII)
+    if parts is None:
+        return text.to_number(cell)
+    # 17/20 could be a share or a ratio; 85/15 adds up to a whole jar.
+    own, other = int(parts[1]), int(parts[2])
+    return max(own, other) / (own + other) if ":" in cell or own + other == 100 else own / other
+
+
+@dataclass(frozen=True)
+class Carried:
+    """The belief that the last step left, as one more source of a sequence.
+
+    Parameters
+    ----------
+    initial : float or str, optional
+        The belief before the first step, in log-odds for red, or the column that holds it on
+        each sequence's first step. By default 0.
+
+    Examples
+    --------
+    >>> sources = {"prior": cp.Carried(), "evidence": cp.LogOdds("evidence")}
+    >>> cp.Study(trials, sequence="block", step="step", sources=sources)
+    """
+
+    initial: float | str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (self.initial,) if isinstance(self.initial, str) else ()
+
+    def read(self, table: Table, name: str) -> dict[str, Evidence]:
+        """Read and check the initial belief, on a table of first steps."""
+        if isinstance(self.initial, str):
+            values = LogOdds(self.initial).read(table, name)[name].log_odds
+        elif abs(initial := text.to_number(text.tidy(self.initial or 0))) <= _LARGEST_EVIDENCE:
+            values = np.full(len(table.frame), initial)
+        else:
+            raise InputError(f"The initial belief must be log-odds or a column's name, not {self.initial!r}.")
+        return {name: Evidence(name, values, is_carried=True)}
+
+
+type Encoding = Counts | Proportion | Probability | LogOdds | Vote | Panel | Bead | Carried
+ENCODINGS = {kind.__name__: kind for kind in (Counts, Proportion, Probability, LogOdds, Vote, Panel, Bead, Carried)}

@@ -1,20 +1,30 @@
 """What a frame's columns mean, and the layouts that need no arguments."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import pandas as pd
-
 from circpymc.data.evidence import ENCODINGS, Counts, Encoding, LogOdds, Panel, Proportion
-from circpymc.data.table import find_column
-from circpymc.errors import DataError, listed
+from circpymc.data.scales import Scale
 
 CHOICE_NAMES = ("choice", "choice_red", "redchoice")
-PARTICIPANT_NAMES = ("participant", "participant_id", "subject", "subject_id", "subjid", "subjectpair")
+_ID_ENDINGS = ("", "_id", "_number", "_num", "_nr", "_no", "_code")
+PARTICIPANT_NAMES = (
+    *("participant", "participant_id", "subject", "subject_id", "subjid"),
+    *(word + ending for word in ("participant", "subject", "subj", "sub", "ppt") for ending in _ID_ENDINGS),
+    *("prolific_pid", "prolific_id", "worker_id", "participant_private_id", "src_subject_id", "patient_id"),
+    "subjectpair",
+)
+# These can also number rows or stimuli, so they count only where their values look like people.
+LOOSE_PARTICIPANT_NAMES = ("id", "pid", "sid", "pp", "person", "person_id", "record_id", "user_id")
 GROUP_NAMES = ("group_label", "group")
 PAIR_NAMES = ("pair", "subjectpair")
-TRIAL_NAMES = ("trial",)
+TRIAL_NAMES = ("trial", "trial_index", "trial_number", "trial_num", "trial_nr", "trial_no", "trials.thisN")
+VISIT_NAMES = ("visit", "session")
+BLOCK_NAMES = ("block", "run")
+SITE_NAMES = ("site", "centre", "center", "lab")
+# The column that says which of several files a row came from.
+FILE_COLUMN = "data_file"
 
 LAYOUTS: dict[str, Mapping[str, Encoding]] = {
     "counts": {"self": Counts("k_self", "n_self"), "social": Counts("k_social", "n_social")},
@@ -25,26 +35,55 @@ LAYOUTS: dict[str, Mapping[str, Encoding]] = {
         "social": Panel("Others", 4, "OthersConfidenceRed", "OthersConfidenceGreen", scale=(0.5, 1)),
     },
 }
+_LISTS = ("sequence", "other_responses")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The meaning of a study's columns. `Study` documents each field."""
+    """The meaning of a study's columns. `Study` documents each field but two.
+
+    Attributes
+    ----------
+    green
+        The other answer, where `red` is given. Simulated choices are written with it.
+    answered : str or None
+        In a design of sequences, the column that is 1 on the steps that get a response.
+    """
 
     sources: Mapping[str, Encoding]
     choice: str | None = None
     red: str | float | None = None
-    rating: str | None = None
+    green: str | float | None = None
+    rating: Scale | None = None
+    confidence: Scale | None = None
     response_time: str | None = None
+    time_unit: str = "s"
+    other_responses: tuple[str, ...] = ()
     participant: str | None = None
+    site: str | None = None
     group: str | None = None
     pair: str | None = None
+    visit: str | None = None
+    block: str | None = None
     trial: str | None = None
+    sequence: tuple[str, ...] = ()
+    step: str | None = None
+    answered: str | None = None
+    draws_to_decision: bool | str = False
+    where: str | None = None
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        """The scales of the rating and the confidence, where there are any."""
+        return {kind: scale for kind in ("rating", "confidence") if (scale := getattr(self, kind)) is not None}
 
     @property
     def responses(self) -> dict[str, str]:
         """The response columns, by what they hold."""
-        named = {"choice": self.choice, "rating": self.rating, "response_time": self.response_time}
+        scales = {kind: scale.column for kind, scale in self.scales.items()}
+        named = {"choice": self.choice, **scales, "response_time": self.response_time}
+        named |= {name: name for name in self.other_responses}
         return {kind: column for kind, column in named.items() if column is not None}
 
     @property
@@ -52,30 +91,31 @@ class Columns:
         """The columns that hold evidence."""
         return list(dict.fromkeys(name for source in self.sources.values() for name in source.columns))
 
+    @property
+    def sequence_keys(self) -> list[str]:
+        """The columns that tell one person's sequences apart."""
+        return list(dict.fromkeys([*filter(None, [self.visit]), *self.sequence]))
+
+    @property
+    def used(self) -> list[str]:
+        """Every column that has a meaning."""
+        who = [self.participant, self.site, self.group, self.pair]
+        when = [self.visit, self.block, self.trial, *self.sequence, self.step, self.answered]
+        return list(dict.fromkeys(filter(None, [*self.responses.values(), *self.evidence, *who, *when])))
+
     def to_json(self) -> dict[str, Any]:
         """A form that `json.dumps` takes."""
         sources = {name: [type(each).__name__, asdict(each)] for name, each in self.sources.items()}
-        return {**vars(self), "sources": sources}
+        scales = {kind: asdict(scale) for kind, scale in self.scales.items()}
+        return {**vars(self), **scales, "sources": sources} | {name: list(getattr(self, name)) for name in _LISTS}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Columns":
         """The inverse of `to_json`."""
-        sources = {name: ENCODINGS[kind](**fields) for name, (kind, fields) in stored["sources"].items()}
-        return cls(**{**stored, "sources": sources})
-
-
-def recognise_layout(frame: pd.DataFrame) -> Mapping[str, Encoding]:
-    """The sources of the layout that the frame has, or comes closest to having."""
-
-    def share_present(sources: Mapping[str, Encoding]) -> float:
-        needed = Columns(sources).evidence
-        return sum(find_column(frame, name) is not None for name in needed) / len(needed)
-
-    closest = max(LAYOUTS.values(), key=share_present)
-    if share_present(closest) == 0:
-        raise DataError(
-            f"No evidence was found among the columns {listed(frame.columns)}. Use the columns choice, "
-            "k_self, n_self, k_social, n_social, or RedChoice, Self, Others; or say what yours mean, as in "
-            "Study(data, choice='answer', sources={'self': Counts('reds', 8), 'social': Probability('advice')})."
-        )
-    return closest
+        fields = {**stored} | {name: tuple(stored.get(name, ())) for name in _LISTS}
+        fields["sources"] = {name: ENCODINGS[kind](**own) for name, (kind, own) in stored["sources"].items()}
+        for kind in ("rating", "confidence"):
+            if scale := stored.get(kind):
+                # Formats 1 and 2 name the column alone, and their ratings were continuous.
+                fields[kind] = Scale(**scale) if isinstance(scale, Mapping) else Scale(scale, 0, 1, step=0)
+        return cls(**fields)

@@ -24,15 +24,24 @@ class People(NamedTuple):
     ids: pd.Index
     has_groups: bool
 
+    def take(self, rows: np.ndarray) -> "People":
+        """The people of some trials, among which everyone has one."""
+        return self._replace(participant=self.participant[rows], group=self.group[rows])
 
-def read_people(table: Table, columns: Columns, has_responses: bool) -> People:
+
+def read_people(table: Table, columns: Columns) -> People:
     """Each trial's participant and group. Participants are nested in groups."""
     rows, earlier_problems = len(table.frame), len(table.problems)
     everyone = pd.Categorical.from_codes(np.zeros(rows, np.int8), pd.Index([EVERYONE], dtype=object), ordered=True)
     group = everyone if columns.group is None else table.labels(columns.group, merge_case=True)
     ids = group if columns.participant is None else table.labels(columns.participant, merge_case=False)
+    site = None if columns.site is None else table.labels(columns.site, merge_case=True)
     if len(table.problems) > earlier_problems or not rows:
         return People(ids, group, ids.categories, False)
+    if site is not None:
+        own = distinct([site.codes, ids.codes], rows)
+        names = [f"{place}/{id_}" for place, id_ in zip(site[own.example], ids[own.example], strict=True)]
+        ids = pd.Categorical.from_codes(own.code, pd.Index(names, dtype=object))
     people = distinct([group.codes, ids.codes], rows)
     limits.check_limit("groups", len(group.categories), limits.GROUPS, "Check which column is the group.")
     limits.check_limit("participants", people.size, limits.PARTICIPANTS, "Check which column is the participant.")
@@ -44,15 +53,11 @@ def read_people(table: Table, columns: Columns, has_responses: bool) -> People:
         )
         pairs = zip(labels, group[people.example], strict=True)
         labels = pd.Index([f"{id_} ({label})" for id_, label in pairs], dtype=object)
-    if columns.participant is None and has_responses:
-        table.notes.append("There is no participant column, so each group's trials count as one person's.")
-    if columns.trial is not None and columns.participant is not None and has_responses:
-        _check_repeats(table, columns.trial, people.code)
     participant = pd.Categorical.from_codes(people.code, labels, ordered=True)
     return People(participant, group, written, columns.group is not None)
 
 
-def match_people(new: People, known: People, by_participant: bool) -> tuple[pd.Categorical, pd.Categorical]:
+def match_people(new: People, known: People, by_participant: bool) -> People:
     """New trials' participants and groups, under the labels that they have in a known study."""
     group = new.group
     if new.has_groups and known.has_groups:
@@ -66,7 +71,7 @@ def match_people(new: People, known: People, by_participant: bool) -> tuple[pd.C
     elif len(known.group.categories) == 1:
         group = pd.Categorical.from_codes(np.zeros(len(group), int), dtype=known.group.dtype)
     if not by_participant:
-        return new.participant, group
+        return new._replace(group=group)
     known_groups = _groups_of_people(known.participant, known.group)
     candidates = defaultdict(list)
     for i, names in enumerate(zip(known.ids, known.participant.categories, strict=True)):
@@ -82,29 +87,9 @@ def match_people(new: People, known: People, by_participant: bool) -> tuple[pd.C
             )
         found.append(matches[0])
     codes = np.array(found)[new.participant.codes]
-    return pd.Categorical.from_codes(codes, dtype=known.participant.dtype), known_groups[codes]
+    participant = pd.Categorical.from_codes(codes, dtype=known.participant.dtype)
+    return known._replace(participant=participant, group=known_groups[codes])
 
 
 def _groups_of_people(participant: pd.Categorical, group: pd.Categorical) -> pd.Categorical:
     return group[distinct([participant.codes], len(group)).example]
-
-
-def _check_repeats(table: Table, column: str, participant: np.ndarray) -> None:
-    cells = table.column(column)
-    if cells is None:
-        return
-    codes = table.codes(column) if cells.dtype.kind in "fiu" else _text_codes(table, column)
-    trials = distinct([participant, codes], len(codes))
-    if trials.size < len(codes):
-        table.flag(
-            column,
-            (trials.total() > 1)[trials.code] & ~table.is_empty(column),
-            "one participant has the same trial more than once",
-            "If files were joined twice, remove the repeats. If the numbers restart in each block, "
-            "pass trial=False to Study (--no-trial-check).",
-        )
-
-
-def _text_codes(table: Table, column: str) -> np.ndarray:
-    codes, texts = table.texts(column)
-    return pd.factorize(np.array(texts, dtype=object))[0][codes]

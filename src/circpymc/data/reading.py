@@ -23,6 +23,7 @@ from circpymc.errors import DataError, check_choice, listed
 from circpymc.files import PathLike
 
 type Files = PathLike | Sequence[PathLike]
+type Trials = pd.DataFrame | Files
 
 FILE_ROW = "row in the file"
 
@@ -53,6 +54,23 @@ def read_trials(path: Files, *, encoding: str = "utf-8-sig", sheet: str | None =
     pandas.DataFrame
     """
     return read_rows(path, encoding, sheet).reset_index(drop=True)
+
+
+def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None) -> pd.DataFrame:
+    """A pandas frame with at least one row, and no more than the limit."""
+    if isinstance(data, str | os.PathLike | list | tuple):
+        data = read_rows(data, encoding, sheet)
+    elif not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "__arrow_c_stream__"):
+        data = pd.DataFrame.from_arrow(data)  # type: ignore[arg-type]
+    if not isinstance(data, pd.DataFrame):
+        kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
+        raise DataError(f"Give the trials as a pandas, polars or Arrow table, a path or a Study, not {kind}.")
+    limits.check_limit("rows", len(data), limits.ROWS, "Split the study.")
+    if data.empty:
+        raise DataError("The table is empty. Give one row for each trial.")
+    # Ids moved into the index would otherwise go unseen, and everyone be taken for one person.
+    hidden = [name for name in data.index.names if name not in (None, FILE_ROW, *data.columns)]
+    return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
 
 
 def read_rows(path: Files, encoding: str, sheet: str | None) -> pd.DataFrame:

@@ -2,96 +2,179 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from circpymc.data import text
 from circpymc.data.layouts import CHOICE_NAMES, Columns
+from circpymc.data.scales import Scale
+from circpymc.data.sequences import Places
 from circpymc.data.table import Table, find_column
 from circpymc.errors import counted, listed
 
-_LONGEST_RESPONSE_SECONDS = 100
+DREW_AGAIN = 0.5
+PER_SECOND = {"s": 1, "ms": 1000}
 
 
-def keep_answered_trials(table: Table, columns: Columns) -> tuple[np.ndarray, int]:
-    """Leave out rows with no response. Returns the positions kept, and how many trials were not."""
+def _needed(columns: Columns) -> list[str]:
+    """The columns without which a trial has no response. A choice counts without its confidence."""
+    return [name for kind, name in columns.responses.items() if kind != "confidence"]
+
+
+def is_unanswered(table: Table, columns: Columns) -> np.ndarray:
+    """Which rows lack a response. Where a column is missing, none does, and the table has the problem."""
     if any(table.column(name) is None for name in columns.responses.values()):
-        return np.arange(len(table.frame)), 0
-    unanswered = np.any([table.is_empty(name) for name in columns.responses.values()], axis=0)
+        return np.zeros(len(table.frame), bool)
+    return np.any([table.is_empty(name) for name in _needed(columns)], axis=0)
+
+
+def holds_no_trial(table: Table, columns: Columns, unanswered: np.ndarray) -> np.ndarray:
+    """Which rows are instructions and the like: they have no evidence, and no answer to any."""
     no_evidence = np.ones(len(table.frame), bool)
     for name in columns.evidence:
         no_evidence &= table.is_empty(name) if no_evidence.any() else False
-    no_trial = no_evidence & (unanswered | _is_no_answer(table, columns)) if no_evidence.any() else no_evidence
-    missed = unanswered & ~no_trial
+    if not no_evidence.any() or table.problems:
+        return np.zeros(len(no_evidence), bool)
+    codes, texts = table.texts(_needed(columns)[0])
+    is_word = np.array([np.isnan(text.to_quantity(each)) for each in texts])[codes]
+    is_other = is_word & ~np.isin(codes, codes[~no_evidence])
+    # jsPsych and BIDS name each kind of screen, which tells a "Continue" button from a choice of 0.
+    if (kind := find_column(table.frame, "trial_type")) is not None:
+        is_other |= ~np.isin(table.codes(kind), table.codes(kind)[~no_evidence])
+    no_trial = no_evidence & (unanswered | (is_other & ~no_evidence.all()))
     if no_trial.any():
         table.notes.append(f"Left out {counted(no_trial.sum(), 'row')} holding no trial, such as instructions.")
-    if missed.any():
-        table.notes.append(f"Left out {counted(missed.sum(), 'trial')} with no response.")
-        _note_silent_participants(table, columns, missed, ~(missed | no_trial))
-    if (missed | no_trial).all():
-        table.problems.append(f"No trial has a response in {listed(columns.responses.values())}. Check the columns.")
-        table.raise_problems()
-    if (missed | no_trial).any():
-        table.frame = table.frame[~(missed | no_trial)]
-    return np.flatnonzero(~(missed | no_trial)), int(missed.sum())
+    return no_trial
 
 
-def _is_no_answer(table: Table, columns: Columns) -> np.ndarray:
-    """Rows whose response, such as 'space', is none of those given on trials with evidence."""
-    codes, texts = table.texts(next(iter(columns.responses.values())))
-    on_trials = np.unique(codes[~table.is_empty(columns.evidence[0])])
-    is_word = np.array([np.isnan(text.to_quantity(each)) for each in texts])
-    return is_word[codes] & ~np.isin(codes, on_trials) & bool(len(on_trials))
-
-
-def _note_silent_participants(table: Table, columns: Columns, missed: np.ndarray, kept: np.ndarray) -> None:
+def note_silent_participants(table: Table, columns: Columns, missed: np.ndarray, kept: np.ndarray) -> None:
+    """Name those whose every trial is left out."""
     if columns.participant is not None:
         codes, ids = table.texts(columns.participant)
         if silent := [ids[code] for code in np.setdiff1d(codes[missed], codes[kept]) if ids[code]]:
             table.notes.append(f"No response at all, and so no estimate, for participant {listed(silent, 10)}.")
 
 
-def read_responses(table: Table, columns: Columns) -> dict[str, np.ndarray]:
-    """Check the responses and return them by kind."""
-    observed = {}
+def read_responses(table: Table, columns: Columns) -> tuple[dict[str, np.ndarray], Columns]:
+    """The responses by kind, and the columns with what the data settle: the steps of scales, and green."""
+    observed: dict[str, np.ndarray] = {}
+    settled: dict[str, Any] = {}
     if columns.choice is not None:
-        observed["choice"] = table.binary(columns.choice, columns.red)
-    if columns.rating is not None:
-        observed["rating"] = table.proportions(columns.rating)
+        choices = observed["choice"] = table.binary(columns.choice, columns.red, columns.green)
+        if columns.red is not None and columns.green is None and not table.problems and (choices == 0).any():
+            green = table.frame[find_column(table.frame, columns.choice)].iloc[np.argmin(choices)]
+            settled["green"] = text.plain(green)
+    for kind, scale in columns.scales.items():
+        observed[kind], settled[kind] = scale.read(table, kind)
+        if scale.of_choice:
+            observed[kind] = _mirrored(observed[kind], observed["choice"], settled[kind])
     if columns.response_time is not None:
-        times = observed["response_time"] = table.numbers(columns.response_time)
+        times = table.numbers(columns.response_time)
         table.flag(
             columns.response_time,
-            (times <= 0) | (times > _LONGEST_RESPONSE_SECONDS),
-            f"a response time must be in seconds, above 0 and at most {_LONGEST_RESPONSE_SECONDS}",
-            "Divide milliseconds by 1000, and leave the cell empty where there was no response.",
+            times < 0,
+            "a response time cannot be negative",
+            "Leave the cell empty where there was no response.",
         )
-    return observed
+        observed["response_time"] = times / PER_SECOND[columns.time_unit]
+    observed |= {name: table.numbers(name) for name in columns.other_responses}
+    return observed, replace(columns, **settled)
+
+
+def _mirrored(share: np.ndarray, choice: np.ndarray, scale: Scale) -> np.ndarray:
+    """Turn P(red) into P(right), or back."""
+    steps = scale.points - 1
+    return np.where(choice == 1, share, np.rint((1 - share) * steps) / steps if scale.points else 1 - share)
+
+
+def read_decisions(table: Table, columns: Columns, places: Places) -> tuple[np.ndarray, np.ndarray, Columns]:
+    """In draws to decision: the steps up to each sequence's decision, and what was done at each."""
+    name = str(columns.choice)
+    is_decision = ~is_unanswered(table, columns)
+    if isinstance(columns.draws_to_decision, str):
+        is_decision &= ~table.equals(name, columns.draws_to_decision)
+    is_after = places.sum_before(is_decision) > 0
+    table.flag(
+        name,
+        is_decision & is_after,
+        "a second decision in one sequence",
+        "Give the choice at the step of the decision alone. If a word means another draw, say which: "
+        "draws_to_decision='more' (--draw-again more).",
+    )
+    decided, columns = read_responses(table.where(is_decision), columns)
+    choice = np.full(len(is_decision), DREW_AGAIN)
+    choice[is_decision] = decided["choice"]
+    if undecided := (np.bincount(places.code, is_decision) == 0).sum():
+        table.notes.append(f"No decision in {counted(undecided, 'sequence')}: each step there counts as another draw.")
+    return np.flatnonzero(~is_after), choice[~is_after], columns
+
+
+def steps_of_draws(choice: np.ndarray, places: Places) -> np.ndarray:
+    """The steps to keep of simulated draws: an empty step of an undecided sequence would be read as a draw."""
+    is_decided = np.bincount(places.code, np.isin(choice, (0, 1))) > 0
+    return np.flatnonzero(~np.isnan(choice) | is_decided[places.code])
+
+
+def spread(values: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
+    """An array of this size with `values` in some rows, and NaN in the rest."""
+    if len(rows) == size:
+        return values
+    whole = np.full(size, np.nan)
+    whole[rows] = values
+    return whole
+
+
+def without_responses(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """A frame with no response columns, nor choices under a second name."""
+    names = [find_column(frame, name) for name in (*columns.responses.values(), *CHOICE_NAMES)]
+    return frame.drop(columns=[name for name in names if name is not None])
+
+
+def completed(observed: Mapping[str, np.ndarray], columns: Columns) -> dict[str, np.ndarray]:
+    """Responses with the choices that a rating of one's own choice needs: the side rated likelier."""
+    if "rating" not in observed or "choice" in observed or not (columns.rating and columns.rating.of_choice):
+        return dict(observed)
+    rating = observed["rating"]
+    return {"choice": np.where(rating == 0.5, np.arange(len(rating)) % 2, np.rint(rating)), **observed}
 
 
 def write_responses(
     frame: pd.DataFrame, columns: Columns, observed: Mapping[str, np.ndarray]
 ) -> tuple[pd.DataFrame, Columns]:
-    """A frame with new responses in place of the old, and the meaning of its columns."""
+    """A frame with new responses in place of the old, and the meaning of its columns. NaN leaves a cell empty."""
     old = {kind: find_column(frame, name) or name for kind, name in columns.responses.items()}
-    names = {kind: old.get(kind, kind) for kind in observed}
-    # Real choices under a second name must not stay beside simulated ones.
-    stale = [find_column(frame, name) for name in CHOICE_NAMES] + list(old.values())
-    written = frame.drop(columns=[name for name in stale if name in frame and name not in names.values()])
+    meaning: dict[str, Any] = dict.fromkeys(["choice", "rating", "confidence", "response_time", "answered"])
+    written, meaning["other_responses"] = {}, ()
     for kind, values in observed.items():
-        written[names[kind]] = _coded(frame, names[kind], columns.red, values) if kind == "choice" else values
-    return written, replace(
-        columns, choice=names.get("choice"), rating=names.get("rating"), response_time=names.get("response_time")
-    )
+        name = meaning[kind] = old.get(kind, kind)
+        if kind == "choice":
+            values = _coded(columns, values)
+        elif kind == "response_time":
+            values = values * PER_SECOND[columns.time_unit]
+        elif kind in columns.scales:
+            scale = meaning[kind] = columns.scales[kind]
+            values = _whole(scale.value(_mirrored(values, observed["choice"], scale) if scale.of_choice else values))
+        elif kind in ("rating", "confidence"):
+            meaning[kind] = Scale(name, 0, 1).read(Table(pd.DataFrame({name: values})), kind)[1]
+        else:
+            meaning["other_responses"] += (kind,)
+            del meaning[kind]
+        written[name] = values
+    kept = {*without_responses(frame, columns).columns, *written} - {columns.answered}
+    frame = frame[[name for name in frame.columns if name in kept]].copy(deep=False)
+    for name, values in written.items():
+        frame[name] = values
+    return frame, replace(columns, **meaning)
 
 
-def _coded(frame: pd.DataFrame, name: str, red: object, choices: np.ndarray) -> np.ndarray:
-    if red is None:
-        return choices.astype(np.int64)
-    green: object = "not red"
-    if name in frame:
-        table = Table(frame)
-        others = frame[name][(table.binary(name, red) == 0) & ~table.is_empty(name)]
-        green = others.iloc[0] if len(others) else green
-    return pd.Series([green, red]).to_numpy()[choices.astype(np.int64)]
+def _whole(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64) if (values % 1 == 0).all() else values
+
+
+def _coded(columns: Columns, choices: np.ndarray) -> np.ndarray:
+    again = columns.draws_to_decision if isinstance(columns.draws_to_decision, str) else np.nan
+    answers = [0, 1] if columns.red is None else ["not red" if columns.green is None else columns.green, columns.red]
+    which = np.select([choices == 0, choices == 1, choices == DREW_AGAIN], [0, 1, 2], 3)
+    return pd.Series([*answers, again, np.nan][: max(2, which.max() + 1)]).to_numpy()[which]

@@ -1,26 +1,33 @@
 """`Study`: checked trials, and what their columns mean."""
 
 import copy
-import os
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from circpymc import limits
-from circpymc.data import layouts, people, responses
-from circpymc.data.evidence import ENCODINGS, Encoding, Evidence
-from circpymc.data.layouts import Columns
-from circpymc.data.reading import FILE_ROW, Files, read_rows
-from circpymc.data.sources import read_sources
-from circpymc.data.table import READING, Table, find_column
-from circpymc.data.text import header_key
-from circpymc.errors import DataError, InputError, check_choice, counted, listed
+from circpymc.data import covariates, people, responses
+from circpymc.data.admitting import admit, admit_like
+from circpymc.data.distinct import Distinct, distinct
+from circpymc.data.evidence import Encoding, Evidence
+from circpymc.data.labels import Labels
+from circpymc.data.layouts import FILE_COLUMN, Columns
+from circpymc.data.order import trial_places
+from circpymc.data.reading import FILE_ROW, Trials
+from circpymc.data.reading import as_frame as as_frame
+from circpymc.data.recognising import remember_columns
+from circpymc.data.reducing import reduced
+from circpymc.data.rows import read_rows_of
+from circpymc.data.scales import Scale
+from circpymc.data.selection import selecting_columns
+from circpymc.data.sequences import Places, Sequences, earlier_evidence
+from circpymc.data.table import Table, find_column
+from circpymc.errors import DataError, counted
 
-type Data = pd.DataFrame | Files | Study
+type Data = Trials | Study
 
 
 class Study:
@@ -31,24 +38,50 @@ class Study:
     Parameters
     ----------
     data : DataFrame, path or list of paths
-        One row for each trial.
+        One row for each trial or step. A polars or Arrow table is read like a pandas one.
     sources : dict, optional
-        Each source's name and encoding: `Counts`, `Proportion`, `Probability`, `LogOdds`,
-        `Vote` or `Panel`. By default, those of the layout that the columns match.
+        Each source's name and encoding: `Counts`, `Proportion`, `Probability`, `LogOdds`, `Vote`,
+        `Panel`, `Bead` or `Carried`. By default, those of the layout that the columns match.
     layout : {"counts", "marbles", "log_odds", "marble_votes"}, optional
         A ready set of sources.
     choice : str, optional
         The column of choices. Trials with no response are left out, and counted.
     red : optional
         The value that means red, where choices are not 0 and 1.
-    rating : str, optional
-        A column of confidence ratings, as probabilities of red.
+    rating : str or Scale, optional
+        Ratings from surely green to surely red. A column's name alone means from 0 to 1.
+    confidence : Scale, optional
+        Confidence in one's own choice. A choice without one still counts.
     response_time : str, optional
-        A column of response times in seconds, to be modelled with the choices.
-    participant, group, pair : str, optional
+        A column of response times, to be modelled with the choices. None is trimmed.
+    time_unit : {"s", "ms"}, optional
+        By default seconds; times that are plainly milliseconds are then refused.
+    other_responses : list of str, optional
+        Columns of numbers that another package's `Response` observes.
+    sequence : str or list of str, optional
+        The columns that tell one person's sequences apart.
+    step : str, optional
+        The column that numbers each sequence's steps. A step with no response still moves the belief.
+    draws_to_decision : bool or str
+        Whether each sequence ends in one choice, with another bead drawn at each step before it.
+        Those steps' choices are empty, or hold the word given here.
+    participant : str or False, optional
+        By default, the column with one of the usual names. False says that there is none.
+    group, pair : str, optional
         By default, the columns of those names. One id in two groups is two people.
+    site : str or False, optional
+        A column within which ids restart. False says that one id at two sites is one person.
+    visit, block : str, optional
+        Columns within which trial ids restart. Trial order runs on through a visit's blocks.
     trial : str or False, optional
-        The trials' ids, by which repeats are found. False turns that check off.
+        The trials' ids, which give their order and find repeats. False turns both off.
+    people : DataFrame or path, optional
+        A row for each person, such as their group and symptoms, joined by id.
+    where : str, optional
+        The rows that are trials, as in ``"phase == 'main' and block > 0"``. It is parsed, never run.
+    labels : dict, optional
+        Names for findings and figures: ``{"groups": {0: "controls", 1: "patients"},
+        "sources": {"self": "their own marbles"}, "options": ("green", "red")}``.
     has_responses : bool
         False for a design: trials to predict or simulate.
     encoding, sheet : str, optional
@@ -64,87 +97,147 @@ class Study:
     cells : Distinct
         Each trial's cell.
     observed : dict of str to ndarray
-        ``"choice"`` (1 for red), ``"rating"`` and ``"response_time"``, where given.
+        Where given: ``"choice"`` (1 for red, 0 for green, 0.5 for another draw), ``"rating"`` and
+        ``"confidence"`` (from 0 to 1; a confidence may be NaN), and ``"response_time"`` (in seconds).
+    sides : ndarray or None
+        Each answer as +1 for red, -1 for green and 0 for neither. It outlasts `as_design`.
     participant, group : Categorical
         Each trial's labels.
+    sequences : Sequences or None
+        Every step, answered or not.
     rows : ndarray
         Each trial's position among the user's rows.
     left_out : int
         The number of trials that had no response.
     notes : list of str
         What was left out or reinterpreted.
+
+    Examples
+    --------
+    >>> sources = {"self": cp.Counts("reds", 8), "social": cp.Probability("advice")}
+    >>> cp.Study("my_lab.csv", choice="key", red="j", group="arm", sources=sources)
     """
+
+    frame: pd.DataFrame
+    columns: Columns
+    sources: dict[str, Evidence]
+    cells: Distinct
+    observed: dict[str, np.ndarray]
+    sides: np.ndarray | None
+    sequences: Sequences | None
+    rows: np.ndarray
+    left_out: int
+    notes: list[str]
+    _people: people.People
 
     def __init__(
         self,
-        data: pd.DataFrame | Files,
+        data: Trials,
         *,
         sources: Mapping[str, Encoding] | None = None,
         layout: str | None = None,
         choice: str | None = None,
         red: str | float | None = None,
-        rating: str | None = None,
+        rating: str | Scale | None = None,
+        confidence: str | Scale | None = None,
         response_time: str | None = None,
-        participant: str | None = None,
+        time_unit: str | None = None,
+        other_responses: Sequence[str] | None = None,
+        sequence: str | Sequence[str] | None = None,
+        step: str | None = None,
+        draws_to_decision: bool | str | None = None,
+        participant: str | bool | None = None,
         group: str | None = None,
         pair: str | None = None,
+        site: str | bool | None = None,
+        visit: str | None = None,
+        block: str | None = None,
         trial: str | bool | None = None,
+        people: Trials | None = None,
+        where: str | None = None,
+        labels: Mapping[str, Any] | None = None,
         has_responses: bool = True,
         encoding: str = "utf-8-sig",
         sheet: str | None = None,
     ) -> None:
-        frame = as_frame(data, encoding, sheet)
-        if choice is None and rating is None:
-            choice = find_column(frame, *layouts.CHOICE_NAMES) or _usual_choice_column(frame)
-        columns = Columns(
-            _sources(frame, sources, layout),
-            choice,
-            red.item() if isinstance(red, np.generic) else red,
-            rating,
-            response_time,
-            participant or find_column(frame, *layouts.PARTICIPANT_NAMES),
-            group or find_column(frame, *layouts.GROUP_NAMES),
-            pair or find_column(frame, *layouts.PAIR_NAMES),
-            trial if isinstance(trial, str) else None if trial is False else find_column(frame, *layouts.TRIAL_NAMES),
-        )
-        self._read(frame, columns, has_responses)
+        stated = {name: value for name, value in locals().items() if name in Columns.__dataclass_fields__}
+        admit(self, data, people, layout, stated, has_responses=has_responses, encoding=encoding, sheet=sheet)
 
     @classmethod
-    def from_columns(cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True) -> "Study":
-        """Read a frame whose columns' meaning is already settled."""
+    def from_columns(
+        cls, frame: pd.DataFrame, columns: Columns, has_responses: bool = True, rows: np.ndarray | None = None
+    ) -> "Study":
+        """Read a frame whose columns' meaning is settled, and so is not questioned. `rows` numbers its rows."""
         study = cls.__new__(cls)
-        study._read(frame, columns, has_responses)
+        study._read(Table(frame), columns, has_responses, np.arange(len(frame)) if rows is None else rows)
         return study
 
-    def _read(self, frame: pd.DataFrame, columns: Columns, has_responses: bool) -> None:
-        table, reading = Table(frame.copy(deep=False)), frame.attrs.get(READING, {})
-        table.frame.attrs = {}
-        table.notes += reading.get("notes", [])
-        for name in columns.responses.values() if has_responses and frame.index.name == FILE_ROW else ():
-            if file := reading.get("lacking", {}).get(header_key(name)):
-                table.problems.append(f"Column {name!r} is missing from {file}. Rename it there, or remove that file.")
-        self.rows: np.ndarray
-        self.rows, self.left_out = (
-            responses.keep_answered_trials(table, columns) if has_responses else (np.arange(len(frame)), 0)
+    def _read(self, table: Table, columns: Columns, has_responses: bool, rows: np.ndarray) -> None:
+        read = read_rows_of(table, columns, has_responses)
+        self.frame, self.columns, self.rows = read.frame, read.columns, rows[read.kept]
+        self.sources, self.cells, self._people = read.sources, read.cells, read.people
+        self.left_out, self.notes = read.left_out, table.notes
+        self.observed, self.sides, self.sequences = {}, None, None
+        if read.places is not None:
+            self.places = read.places
+        vars(self).update(vars(self._answered(read.trials, read.observed)))
+        if self.sequences is not None:
+            vars(self).pop("places")
+
+    def _changed(self, **changes: Any) -> "Study":
+        study = copy.copy(self)
+        vars(study).update(changes)
+        return study
+
+    def _answered(self, trials: np.ndarray, observed: Mapping[str, np.ndarray]) -> "Study":
+        """The study in which `trials`, among these rows, got these responses. With none, it is a design."""
+        sides = self.sides
+        if observed:
+            answers = observed.get("choice", observed.get("rating"))
+            sides = None if answers is None else responses.spread(np.sign(answers - 0.5), trials, len(self))
+        steps = self._changed(observed={}, sides=sides)
+        study = steps._take(trials) if len(trials) < len(self) else copy.copy(steps)
+        study.observed = dict(observed)
+        if self.columns.step is not None:
+            study.sequences = Sequences(steps, trials)
+            vars(study).pop("places", None)
+        return study
+
+    def _take(self, rows: np.ndarray) -> "Study":
+        cells = distinct([self.cells.code[rows]], len(rows))
+        study = self._changed(
+            frame=self.frame.iloc[rows],
+            rows=self.rows[rows],
+            sources={name: each.take(self.cells.code[rows[cells.example]]) for name, each in self.sources.items()},
+            cells=cells,
+            sides=None if self.sides is None else self.sides[rows],
+            _people=self._people.take(rows),
         )
-        self.observed = responses.read_responses(table, columns) if has_responses else {}
-        self.sources, self.cells = read_sources(table, columns)
-        self._people = people.read_people(table, columns, has_responses)
-        self.participant, self.group = self._people.participant, self._people.group
-        table.raise_problems()
-        self.frame, self.columns, self.notes = table.frame, columns, table.notes
+        for name in ("evidence", "places"):
+            vars(study).pop(name, None)
+        return study
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __repr__(self) -> str:
-        sources = [f"{name}: {source}" for name, source in self.columns.sources.items()]
-        return "\n  ".join([f"Study of {self.description}", *sources, *self.notes])
+        meanings = [f"{name}: {each}" for name, each in {**self.columns.sources, **self.scales}.items()]
+        return "\n  ".join([f"Study of {self.description}", *meanings, *self.notes])
 
     @property
     def index(self) -> pd.Index:
         """The trials' labels in the caller's frame, or in the one that `read_trials` would give."""
         return pd.Index(self.rows) if self.frame.index.name == FILE_ROW else self.frame.index
+
+    @property
+    def participant(self) -> pd.Categorical:
+        """Each trial's participant."""
+        return self._people.participant
+
+    @property
+    def group(self) -> pd.Categorical:
+        """Each trial's group."""
+        return self._people.group
 
     @property
     def participants(self) -> pd.Index:
@@ -157,9 +250,39 @@ class Study:
         return self.group.categories
 
     @property
+    def has_participants(self) -> bool:
+        """Whether it is known who made each trial. If not, nothing can be said about a difference between groups."""
+        return self.columns.participant is not None
+
+    @property
     def roles(self) -> list[str]:
         """The names under which sources have parameters."""
         return list(dict.fromkeys(source.role for source in self.sources.values()))
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        """The scale of the "rating" or the "confidence", with its step settled."""
+        return self.columns.scales
+
+    @property
+    def labels(self) -> Labels:
+        """What the groups, sources and options are called."""
+        return Labels(self)
+
+    @property
+    def steps(self) -> "Study":
+        """Every step of the sequences, answered or not; without sequences, the study itself."""
+        return self if self.sequences is None else self.sequences.steps
+
+    @property
+    def all_rows(self) -> pd.DataFrame:
+        """`frame` with the unanswered steps of sequences too."""
+        return self.steps.frame
+
+    @cached_property
+    def places(self) -> Places:
+        """Each trial's series (a sequence, or else a person's visit), and its place among that series' trials."""
+        return trial_places(self)
 
     @cached_property
     def group_of_participant(self) -> np.ndarray:
@@ -179,16 +302,42 @@ class Study:
         sizes = np.bincount(self.group_of_participant)
         groups = ", ".join(f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True))
         split = f" in {len(sizes)} groups ({groups})" if len(sizes) > 1 else ""
-        return f"{counted(len(self), 'trial')} by {counted(len(self.participants), 'participant')}{split}"
+        whole = f"{counted(len(self), 'trial')} by {counted(len(self.participants), 'participant')}{split}"
+        if self.sequences is None:
+            return whole
+        return f"{whole}, from {counted(len(self.sequences.lengths), 'sequence')} of {len(self.steps):,} steps in all"
+
+    @property
+    def unused_columns(self) -> list[str]:
+        """The frame's columns that have no meaning to the study, though a formula may name them."""
+        used = {find_column(self.frame, name) for name in self.columns.used}
+        used |= {FILE_COLUMN, *selecting_columns(self.frame, self.columns.where)}
+        return [name for name in self.frame.columns if name not in used]
+
+    def conditions(self) -> dict[str, pd.Categorical]:
+        """Each trial's level of every column that could be a condition: it has 2 to 8 values, within people."""
+        return covariates.conditions(self)
+
+    def at_trials(self, values: np.ndarray) -> np.ndarray:
+        """Of an array with a value for each of `steps`, the answered trials' values."""
+        return values if self.sequences is None else values[self.sequences.of_trial]
 
     def log_odds_by_role(self) -> dict[str, np.ndarray]:
-        """Each role's evidence on each trial, summed over the sources that share it."""
-        totals = {
-            role: sum(each.log_odds for each in self.sources.values() if each.role == role) for role in self.roles
-        }
-        return {role: (np.round(total, 10) + 0.0)[self.cells.code] for role, total in totals.items()}
+        """Each role's evidence on each trial, summed over the sources that share it.
 
-    def read(self, data: pd.DataFrame | Files, *, has_responses: bool = True) -> "Study":
+        For a carried belief this is the earlier steps' evidence: of all of them, or of the last
+        four where sequences have more than 20 steps.
+        """
+        totals = {}
+        for role in self.roles:
+            sources = [each for each in self.sources.values() if each.role == role]
+            if sources[0].is_carried:
+                totals[role] = self.at_trials(earlier_evidence(self.steps))
+            else:
+                totals[role] = (np.round(sum(each.log_odds for each in sources), 10) + 0.0)[self.cells.code]
+        return totals
+
+    def read(self, data: Trials, *, has_responses: bool = True, people: Trials | None = None) -> "Study":
         """Read other trials whose columns mean what this study's do.
 
         Parameters
@@ -196,38 +345,84 @@ class Study:
         data : DataFrame or path
         has_responses : bool
             False for a design, which may also lack the participant and group columns.
+        people : DataFrame or path, optional
+            A row for each of their people, as in `Study`.
 
         Returns
         -------
         Study
+
+        Examples
+        --------
+        >>> second_wave = study.read("wave_2.csv")
         """
-        frame, columns = as_frame(data), self.columns
-        if not has_responses:
-
-            def present(name: str | None, usual: str) -> str | None:
-                return find_column(frame, name or usual, usual)
-
-            columns = replace(
-                columns,
-                participant=present(columns.participant, "participant"),
-                group=present(columns.group, "group"),
-                pair=present(columns.pair, "pair"),
-            )
-        return Study.from_columns(frame, columns, has_responses)
+        study = Study.__new__(Study)
+        admit_like(study, data, people, self.columns, has_responses=has_responses)
+        return study
 
     def among(self, known: "Study", *, by_participant: bool) -> "Study":
         """The same trials, with groups and perhaps participants labelled as `known` labels them."""
-        study = copy.copy(self)
-        vars(study).pop("group_of_participant", None)
-        study.participant, study.group = people.match_people(self._people, known._people, by_participant)
-        return study
+        steps = self.steps._changed(_people=people.match_people(self.steps._people, known._people, by_participant))
+        vars(steps).pop("group_of_participant", None)
+        return steps._answered(self._trials, self.observed)
+
+    @property
+    def _trials(self) -> np.ndarray:
+        return np.arange(len(self)) if self.sequences is None else self.sequences.of_trial
+
+    def as_design(self) -> "Study":
+        """The same trials with no responses. Sequences keep which steps are answered; in draws to decision, any."""
+        columns, trials = self.columns, self._trials
+        frame = responses.without_responses(self.all_rows, columns)
+        if columns.draws_to_decision:
+            trials = np.arange(len(frame))
+        elif len(trials) < len(frame):
+            columns = replace(columns, answered="answered")
+            frame = frame.assign(answered=np.bincount(trials, minlength=len(frame)))
+        return self.steps._changed(frame=frame, columns=columns, left_out=0, notes=[])._answered(trials, {})
 
     def with_responses(self, observed: Mapping[str, np.ndarray]) -> "Study":
-        """The same trials with other responses, written into the frame in the user's coding."""
-        study = copy.copy(self)
-        study.observed = dict(observed)
-        study.frame, study.columns = responses.write_responses(self.frame, self.columns, observed)
-        return study
+        """The same trials with other responses, written into the frame in the user's scale, unit and coding.
+
+        In sequences, NaN marks a trial that turns out unanswered, as those after a decision do.
+        """
+        observed, steps, trials = responses.completed(observed, self.columns), self.steps, self._trials
+        whole = {kind: responses.spread(values, trials, len(steps)) for kind, values in observed.items()}
+        if self.sequences is not None:
+            if self.columns.draws_to_decision:
+                kept = responses.steps_of_draws(whole["choice"], steps.places)
+                places = Places(steps.places.code[kept], steps.places.position[kept])
+                steps, whole = steps._take(kept)._changed(places=places), {"choice": whole["choice"][kept]}
+            trials = np.flatnonzero(~np.isnan(whole.get("choice", next(iter(whole.values())))))
+            observed = {kind: values[trials] for kind, values in whole.items()}
+        frame, columns = responses.write_responses(steps.frame, self.columns, whole)
+        return steps._changed(frame=frame, columns=columns)._answered(trials, observed)
+
+    def only(self, variables: Collection[str] = (), responses: Collection[str] | None = None) -> "Study":
+        """The same study without the columns that it does not use, which may hold names or clinical details.
+
+        Parameters
+        ----------
+        variables : list of str
+            Further columns to keep, or a formula's variables.
+        responses : list of str, optional
+            The kinds of response to keep. By default, all.
+
+        Returns
+        -------
+        Study
+
+        Examples
+        --------
+        >>> study.only(["symptoms"]).to_frame().to_csv("to_share.csv")
+        """
+        frame, columns = reduced(self.steps, variables, responses)
+        observed = {kind: values for kind, values in self.observed.items() if kind in columns.responses}
+        return self.steps._changed(frame=frame, columns=columns)._answered(self._trials, observed)
+
+    def to_frame(self) -> pd.DataFrame:
+        """`all_rows`, indexed like the user's, in a frame that `Study` and `fit` read with no arguments."""
+        return remember_columns(self.all_rows.set_axis(self.steps.index), self.columns)
 
 
 def as_study(data: Data, *, has_responses: bool = True) -> Study:
@@ -237,46 +432,3 @@ def as_study(data: Data, *, has_responses: bool = True) -> Study:
     if has_responses and not data.observed:
         raise DataError("This is a design, with no responses. Simulate some with simulate(), or give real trials.")
     return data
-
-
-def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None) -> pd.DataFrame:
-    """A frame with at least one row, and no more than the limit."""
-    if isinstance(data, str | os.PathLike | list | tuple):
-        data = read_rows(data, encoding, sheet)
-    if not isinstance(data, pd.DataFrame):
-        raise DataError(f"Give the trials as a DataFrame, a path or a Study, not {type(data).__name__}.")
-    limits.check_limit("rows", len(data), limits.ROWS, "Split the study.")
-    if data.empty:
-        raise DataError("The table is empty. Give one row for each trial.")
-    # Ids moved into the index would otherwise go unseen, and everyone be taken for one person.
-    hidden = [name for name in data.index.names if name not in (None, FILE_ROW, *data.columns)]
-    return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
-
-
-def _usual_choice_column(frame: pd.DataFrame) -> str:
-    return "choice" if find_column(frame, "Self", "lSelf") is None else "RedChoice"
-
-
-def _sources(frame: pd.DataFrame, sources: Mapping[str, Encoding] | None, layout: str | None) -> Mapping[str, Encoding]:
-    if layout is not None:
-        if sources is not None:
-            raise InputError("Give sources or layout, not both.")
-        check_choice("layout", layout, layouts.LAYOUTS)
-        return layouts.LAYOUTS[layout]
-    if sources is None:
-        return layouts.recognise_layout(frame)
-    if not isinstance(sources, Mapping) or not sources:
-        raise InputError("sources must map names to encodings, as in {'self': Counts('reds', 8)}.")
-    for name, source in sources.items():
-        if not isinstance(source, tuple(ENCODINGS.values())):
-            raise InputError(f"Source {name!r} must be one of {listed(ENCODINGS)}, not {source!r}.")
-        for word in (name, getattr(source, "role", None) or name):
-            if not re.fullmatch(r"[^\W\d_]\w*", str(word)) or re.search(
-                r"(^|_)(sd|participant|group|link|slope)$", word
-            ):
-                raise InputError(
-                    f"{word!r} cannot name a source or role, since it becomes part of parameters' names. "
-                    "Use a word such as 'self', 'social' or 'adviser_1'."
-                )
-    # `p` and `rho` weigh the first source, which users expect to be their own evidence.
-    return dict(sorted(sources.items(), key=lambda source: source[0] != "self"))

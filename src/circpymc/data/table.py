@@ -11,6 +11,8 @@ from circpymc.errors import DataError, counted, listed
 
 # The key, in a frame's attrs, of what the file reader has to report.
 READING = "circpymc"
+_RED_OF_CHOICES = "Study(data, red=...) or --red"
+_IF_MISSING = "Fill it in or, if those rows are not trials, select the trials with where= (--where)."
 
 
 def find_column(frame: pd.DataFrame, *names: str) -> str | None:
@@ -38,6 +40,10 @@ class Table:
         if problems:
             lines = "".join(f"\n- {problem}" for problem in problems)
             raise DataError(f"The trials have {counted(len(problems), 'problem')}:{lines}")
+
+    def where(self, is_kept: np.ndarray) -> "Table":
+        """Some rows, whose problems and notes go to this table."""
+        return self if is_kept.all() else Table(self.frame[is_kept], self.problems, self.notes)
 
     def flag(self, name: str, bad: np.ndarray, problem: str, remedy: str) -> None:
         """Note a problem with the rows where `bad` is true, if there are any."""
@@ -83,6 +89,14 @@ class Table:
             return column.to_numpy()
         return self._factorized(name)[0] + 1
 
+    def tidy_codes(self, name: str) -> np.ndarray:
+        """Integers that are equal where the cells are, but for stray spaces."""
+        column = self.column(name)
+        if column is not None and _is_numeric(column):
+            return self.codes(name)
+        codes, texts = self.texts(name)
+        return pd.factorize(np.array(texts, dtype=object))[0][codes]
+
     def is_empty(self, name: str) -> np.ndarray:
         """Which rows hold no value."""
         column = self.column(name)
@@ -95,8 +109,14 @@ class Table:
         codes, texts = self.texts(name)
         return np.array([text.is_no_value(each) for each in texts])[codes]
 
-    def numbers(self, name: str, if_missing: str = "Fill it in, or remove those rows.") -> np.ndarray:
-        """A column as finite floats, with NaN where a problem was noted."""
+    def equals(self, name: str, value: object) -> np.ndarray:
+        """Which rows hold a value, whatever its case, and be it written 2 or 2.0."""
+        codes, texts = self.texts(name)
+        wanted = text.answer(text.tidy(value))
+        return np.array([text.answer(each) == wanted for each in texts])[codes]
+
+    def numbers(self, name: str, if_missing: str | None = _IF_MISSING) -> np.ndarray:
+        """A column as finite floats, with NaN where a problem was noted. With no remedy, cells may be empty."""
         column = self.column(name)
         if column is not None and _is_numeric(column):
             values = column.to_numpy(float, na_value=np.nan)
@@ -115,7 +135,8 @@ class Table:
         if is_finite.all():
             return values
         is_empty = self.is_empty(name)
-        self.flag(name, is_empty, "the value is missing", if_missing)
+        if if_missing is not None:
+            self.flag(name, is_empty, "the value is missing", if_missing)
         self.flag(name, ~is_finite & ~is_empty, "not a finite number", "Correct those cells.")
         return np.where(is_finite, values, np.nan)
 
@@ -128,8 +149,8 @@ class Table:
         )
         return np.where(outside, np.nan, values)
 
-    def binary(self, name: str, red: object) -> np.ndarray:
-        """A two-valued column as 1 for red and 0 for green."""
+    def binary(self, name: str, red: object, green: object = None, how: str = _RED_OF_CHOICES) -> np.ndarray:
+        """A two-valued column as 1 for red and 0 for green. `how` is the way to say which value is red."""
         if red is None:
             codes, texts = self.texts(name)
             values = np.array([text.to_quantity(each) for each in texts])
@@ -137,17 +158,18 @@ class Table:
                 name,
                 ((values != 0) & (values != 1))[codes],
                 "not 0 (green) or 1 (red)",
-                "Correct those cells or, for another coding, say which value is red: Study(data, red=...) or --red.",
+                f"Correct those cells or, for another coding, say which value is red: {how}.",
             )
             return values[codes]
         codes, texts = self.texts(name)
-        keys = np.array([_answer(each) for each in texts])
-        is_red = keys == _answer(text.tidy(red))
+        keys = np.array([text.answer(each) for each in texts])
+        is_red = keys == text.answer(text.tidy(red))
         others = pd.Series(keys[codes][~is_red[codes]]).value_counts().index
-        if not is_red.any():
-            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", "Correct red=... (--red).")
+        if not is_red.any() and green is None:
+            self.flag(name, np.ones(len(codes), bool), f"no value is {red!r}", f"Correct it in {how}.")
         else:
-            is_third = np.isin(keys, [*others[1:], ""])[codes]
+            thirds = others[1:] if green is None else others.difference([text.answer(text.tidy(green))])
+            is_third = np.isin(keys, [*thirds, ""])[codes]
             self.flag(
                 name,
                 is_third,
@@ -156,11 +178,14 @@ class Table:
             )
         return is_red[codes].astype(float)
 
-    def labels(self, name: str, *, merge_case: bool, if_missing: str = "") -> pd.Categorical:
+    def labels(
+        self, name: str, *, merge_case: bool, if_missing: str | None = "Fill it in on every row."
+    ) -> pd.Categorical:
         """A column of labels: all integers or all text, in the user's order or else sorted."""
         codes, texts = self.texts(name)
         is_blank = np.array([text.is_blank(each) for each in texts])
-        self.flag(name, is_blank[codes], "the label is missing", if_missing or "Fill it in on every row.")
+        if if_missing is not None:
+            self.flag(name, is_blank[codes], "the label is missing", if_missing)
         keys = [text.folded(each) for each in texts]
         usual: dict[str, str] = {}
         for i in np.argsort(-np.bincount(codes + 1, minlength=len(texts) + 1)[1:], kind="stable"):
@@ -193,12 +218,6 @@ class Table:
 
 def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "fiub"
-
-
-def _answer(cell: str) -> str:
-    """One spelling for each answer: 'Left' is 'left', and '2.0' is '2'."""
-    number = text.to_quantity(cell)
-    return "" if text.is_no_value(cell) else cell.casefold() if np.isnan(number) else repr(number)
 
 
 def _as_labels(levels: list[str]) -> pd.Index:

@@ -26,6 +26,17 @@ def tidy(value: object) -> str:
     return " ".join(re.sub("[\ufeff\u200b\x00-\x08\x0e-\x1f\x7f]", "", text).split())
 
 
+def plain(value: object) -> str | float:
+    """A cell as a number or text that JSON can hold."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float) else tidy(value)
+
+
+def without_digits(label: str) -> str:
+    """What is left of a label besides its numbers."""
+    return re.sub(r"[0-9]+", "", label)
+
+
 def folded(value: object) -> str:
     """The text by which labels are matched, whatever their case, letter width or closing full stop."""
     return unicodedata.normalize("NFKC", tidy(value)).casefold().rstrip(".")
@@ -65,6 +76,12 @@ def to_quantity(text: str) -> float:
     if fraction := _FRACTION.fullmatch(text):
         return int(fraction[1]) / int(fraction[2])
     return _TRUTH.get(text.casefold(), to_number(text))
+
+
+def answer(cell: str) -> str:
+    """One spelling for each answer: 'Left' is 'left', and '2.0' is '2'."""
+    number = to_quantity(cell)
+    return "" if is_no_value(cell) else cell.casefold() if np.isnan(number) else repr(number)
 
 
 def group_name(label: object) -> str:

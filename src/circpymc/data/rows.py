@@ -1,0 +1,104 @@
+"""Reading a table whose columns' meaning is settled: which rows count, and what they hold."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from circpymc.data import responses
+from circpymc.data.distinct import Distinct
+from circpymc.data.evidence import Evidence
+from circpymc.data.layouts import Columns
+from circpymc.data.people import People, read_people
+from circpymc.data.sequences import Places, read_places
+from circpymc.data.sources import read_sources
+from circpymc.data.table import Table, find_column
+from circpymc.errors import counted, listed
+
+
+class Rows(NamedTuple):
+    """The rows `kept` from a table. `trials` are those of them that `observed` belongs to."""
+
+    frame: pd.DataFrame
+    columns: Columns
+    kept: np.ndarray
+    left_out: int
+    sources: dict[str, Evidence]
+    cells: Distinct
+    people: People
+    places: Places | None
+    trials: np.ndarray
+    observed: dict[str, np.ndarray]
+
+
+def read_rows_of(table: Table, columns: Columns, has_responses: bool) -> Rows:
+    """Read every column that has a meaning, and raise all their problems at once."""
+    frame = table.frame.copy(deep=False)
+    frame.attrs = {}
+    table = replace(table, frame=frame)
+    is_kept, is_answered, left_out = (_answers if has_responses else _planned_answers)(table, columns)
+    table, is_answered = table.where(is_kept), is_answered[is_kept]
+    trials, observed, places = np.flatnonzero(is_answered), dict[str, np.ndarray](), None
+    if not has_responses:
+        columns = _with_scales_settled(table, columns)
+    elif not columns.draws_to_decision:
+        observed, columns = responses.read_responses(table.where(is_answered), columns)
+    people = read_people(table, columns)
+    if columns.step is not None:
+        places = read_places(table, columns, people.participant)
+        if has_responses and columns.draws_to_decision:
+            trials, observed["choice"], columns = responses.read_decisions(table, columns, places)
+    sources, cells = read_sources(table, columns, places)
+    table.raise_problems()
+    kept = np.flatnonzero(is_kept)
+    return Rows(table.frame, columns, kept, left_out, sources, cells, people, places, trials, observed)
+
+
+def _answers(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray, int]:
+    """Which rows are kept, which have a response, and how many trials are left out for having none."""
+    unanswered = responses.is_unanswered(table, columns)
+    is_trial = ~responses.holds_no_trial(table, columns, unanswered)
+    is_answered = is_trial & ~unanswered
+    if not is_answered.any() and not (columns.draws_to_decision and is_trial.any()):
+        table.problems.append(f"No trial has a response in {listed(columns.responses.values())}. Check the columns.")
+        table.raise_problems()
+    is_kept = is_answered
+    if columns.draws_to_decision:
+        is_kept = is_trial
+    elif columns.step is not None:
+        is_kept = is_trial & _has_answers(table, columns, is_answered)
+        if silent := (is_kept & unanswered).sum():
+            table.notes.append(f"Kept {counted(silent, 'step')} with no response, since each moves the belief.")
+    if (missed := is_trial & ~is_kept).any():
+        table.notes.append(f"Left out {counted(missed.sum(), 'trial')} with no response.")
+        responses.note_silent_participants(table, columns, missed, is_kept)
+    return is_kept, is_answered, int(missed.sum())
+
+
+def _planned_answers(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray, int]:
+    """`_answers` for a design. A sequence's answered steps are those marked so, or those that hold a response."""
+    is_answered = everything = np.ones(len(table.frame), bool)
+    if columns.step is None or columns.draws_to_decision:
+        return everything, everything, 0
+    if columns.answered is not None:
+        is_answered = table.binary(columns.answered, None, how="write 1 where a step is answered") == 1
+    elif all(find_column(table.frame, name) is not None for name in columns.responses.values()):
+        is_answered = ~responses.is_unanswered(table, columns)
+    is_answered = is_answered if is_answered.any() else everything
+    return _has_answers(table, columns, is_answered), is_answered, 0
+
+
+def _has_answers(table: Table, columns: Columns, is_answered: np.ndarray) -> np.ndarray:
+    """Which rows are of a person who answered at least once."""
+    own = Table(table.frame)
+    people = read_people(own, columns).participant.codes
+    return np.ones(len(people), bool) if own.problems else (np.bincount(people, is_answered) > 0)[people]
+
+
+def _with_scales_settled(table: Table, columns: Columns) -> Columns:
+    settled: dict[str, Any] = {}
+    for kind, scale in columns.scales.items():
+        has_values = scale.step is None and find_column(table.frame, scale.column) is not None
+        settled[kind] = scale.read(table, kind)[1] if has_values else scale.without_data()
+    return replace(columns, **settled)
