@@ -28,6 +28,14 @@ class People(NamedTuple):
         """The people of some trials, among which everyone has one."""
         return self._replace(participant=self.participant[rows], group=self.group[rows])
 
+    def present(self) -> "People":
+        """Without the participants and groups that have no trial."""
+        return self._replace(
+            participant=self.participant.remove_unused_categories(),
+            group=self.group.remove_unused_categories(),
+            ids=self.ids[np.unique(self.participant.codes)],
+        )
+
 
 def read_people(table: Table, columns: Columns) -> People:
     """Each trial's participant and group. Participants are nested in groups."""

@@ -25,7 +25,7 @@ from circpymc.data.scales import Scale
 from circpymc.data.selection import selecting_columns
 from circpymc.data.sequences import Places, Sequences, earlier_evidence
 from circpymc.data.table import Table, find_column
-from circpymc.errors import DataError, counted
+from circpymc.errors import DataError, check_choice, counted
 
 type Data = Trials | Study
 
@@ -215,6 +215,8 @@ class Study:
         )
         for name in ("evidence", "places"):
             vars(study).pop(name, None)
+        if self.columns.step is not None:
+            study.places = Places(distinct([self.places.code[rows]], len(rows)).code, self.places.position[rows])
         return study
 
     def __len__(self) -> int:
@@ -366,6 +368,19 @@ class Study:
         vars(steps).pop("group_of_participant", None)
         return steps._answered(self._trials, self.observed)
 
+    def without(self, participants: Collection[object]) -> "Study":
+        """The same study less some people, named as in `participants`. The others keep their labels."""
+        for label in participants:
+            check_choice("participant", label, self.participants)
+        is_kept = ~np.asarray(self.steps.participant.isin(list(participants)))
+        if not is_kept.any():
+            raise DataError("That leaves no participant. Leave out fewer.")
+        steps, is_trial = self.steps._take(np.flatnonzero(is_kept)), self.at_trials(is_kept)
+        steps._people = steps._people.present()
+        vars(steps).pop("group_of_participant", None)
+        trials = (np.cumsum(is_kept) - 1)[self._trials[is_trial]]
+        return steps._answered(trials, {kind: values[is_trial] for kind, values in self.observed.items()})
+
     @property
     def _trials(self) -> np.ndarray:
         return np.arange(len(self)) if self.sequences is None else self.sequences.of_trial
@@ -391,8 +406,7 @@ class Study:
         if self.sequences is not None:
             if self.columns.draws_to_decision:
                 kept = responses.steps_of_draws(whole["choice"], steps.places)
-                places = Places(steps.places.code[kept], steps.places.position[kept])
-                steps, whole = steps._take(kept)._changed(places=places), {"choice": whole["choice"][kept]}
+                steps, whole = steps._take(kept), {"choice": whole["choice"][kept]}
             trials = np.flatnonzero(~np.isnan(whole.get("choice", next(iter(whole.values())))))
             observed = {kind: values[trials] for kind, values in whole.items()}
         frame, columns = responses.write_responses(steps.frame, self.columns, whole)
