@@ -6,6 +6,8 @@ from . import validation as validation
 from .analysis.compare_levels import compare_levels as compare_levels
 from .analysis.contrasts import contrasts as contrasts
 from .analysis.describe import describe as describe
+from .analysis.hypothesis import hypothesis as hypothesis
+from .analysis.robustness import robustness as robustness
 from .data.designs import design as design
 from .data.designs import design_from as design_from
 from .data.evidence import Counts as Counts

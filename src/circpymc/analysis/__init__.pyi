@@ -5,6 +5,8 @@ from .describe import Description as Description
 from .describe import describe as describe
 from .effects import Effects as Effects
 from .effects import effects as effects
+from .hypothesis import Hypotheses as Hypotheses
+from .hypothesis import hypothesis as hypothesis
 from .influence import Influence as Influence
 from .influence import influence as influence
 from .latent_signals import latent_signals as latent_signals
@@ -14,3 +16,5 @@ from .model_selection import ModelSelection as ModelSelection
 from .model_selection import model_selection as model_selection
 from .participant_estimates import participant_estimates as participant_estimates
 from .participant_estimates import shrinkage as shrinkage
+from .robustness import Robustness as Robustness
+from .robustness import robustness as robustness

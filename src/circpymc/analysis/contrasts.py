@@ -1,27 +1,30 @@
 """Differences between groups."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
-from circpymc.assembly.model import Model
-from circpymc.errors import InputError, check_choice, listed
-from circpymc.inference.intervals import interval, share_error
+from circpymc.analysis.claims import Claim, Operation, Value
+from circpymc.analysis.equalities import weigh_equality
+from circpymc.analysis.groups import group_caution, group_pairs, grouped_parameters, grouped_spreads, sign_summary
+from circpymc.errors import InputError, check_choice
+from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit, warn_if_unconverged
 
 type Rope = float | tuple[float, float]
 
-HIGHER, LOWER, UNCLEAR, NOT_JUDGED = "higher", "lower", "unclear", "not judged"
-
 
 def contrasts(
-    fit: Fit, *, reference: Any = None, prob: float = 0.9, rope: Rope | Mapping[str, Rope] | None = None
+    fit: Fit,
+    *,
+    reference: Any = None,
+    prob: float = 0.9,
+    rope: Rope | Mapping[str, Rope] | None = None,
+    bayes_factors: bool = False,
 ) -> pd.DataFrame:
-    """Compare each pair of groups on each parameter, on the natural scale.
+    """Compare each pair of groups on each parameter, on the natural scale, and on any spreads of their own.
 
     Parameters
     ----------
@@ -33,6 +36,8 @@ def contrasts(
         The mass of the interval.
     rope : float, (float, float), or a dict of them by parameter, optional
         A region of practical equivalence. One number r means (−r, r).
+    bayes_factors : bool
+        Add the evidence that the two groups are equal, in the ``bf01`` columns of `hypothesis`.
 
     Returns
     -------
@@ -40,77 +45,20 @@ def contrasts(
         ``contrast`` reads "patient - control" for the first minus the second. ``p_greater`` is the
         probability that this is positive, ``p_direction`` that it has its median's sign, and
         ``p_mcse`` their Monte Carlo error. Hierarchical fits add ``standardised``, the link-scale
-        difference in between-participant SDs; a ROPE adds ``in_rope``.
+        difference in between-participant SDs; a ROPE adds ``in_rope``. Where no difference can be a
+        finding, as when no participants are known, ``caution`` says why.
+
+    Examples
+    --------
+    >>> cp.contrasts(fit, reference="control", rope={"w_self": 0.02}, bayes_factors=True)
     """
     table = contrast_table(as_fit(fit), reference, prob, rope, spreads=True)
+    if bayes_factors:
+        table = table.join(pd.DataFrame(weigh_equality(fit, _equal(fit, row)) for row in table.itertuples()))
+    if caution := group_caution(fit):
+        table["caution"] = caution
     warn_if_unconverged(fit)
     return table
-
-
-def grouped_parameters(model: Model) -> list[str]:
-    """The parameters that can differ between groups."""
-    names = [each.name for each in model.quantities if each.kind == "typical" and each.dim == "group"]
-    return names if len(model.study.groups) > 1 else []
-
-
-def grouped_spreads(model: Model) -> list[str]:
-    """The spreads between participants that each group has of its own."""
-    names = [each.name for each in model.quantities if each.kind == "spread" and each.dim == "group"]
-    return names if len(model.study.groups) > 1 else []
-
-
-def group_pairs(model: Model, reference: Any) -> dict[str, tuple[int, int]]:
-    """Under each contrast's label, the positions of a group and of the one subtracted from it."""
-    names = [str(label) for label in model.study.groups]
-    order = list(range(len(names)))
-    if reference is not None:
-        check_choice("reference group", str(reference), names)
-        order.sort(key=lambda i: names[i] != str(reference))
-    shown = [f"group {name}" for name in names] if model.study.groups.dtype.kind == "i" else names
-    return {f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(order, 2)}
-
-
-def group_caution(fit: Fit) -> str:
-    """Why no difference between groups may be stated as a finding, or nothing if one may."""
-    study = fit.study
-    if len(study.groups) < 2:
-        return ""
-    if study.columns.participant is None:
-        return (
-            "No participants are known, so a difference between groups cannot be told from one between a few people, "
-            "and none is a finding. Name their column: Study(data, participant=...)."
-        )
-    if (alone := np.bincount(study.group_of_participant) < 2).any():
-        return (
-            f"The group {listed(study.groups[alone], 5)} has one participant, who cannot stand for a population, so "
-            "no difference between groups is a finding."
-        )
-    return ""
-
-
-def alike_within_groups(model: Model) -> list[str]:
-    """The parameters that differ between groups but not between a group's people."""
-    personal = {each.parameter for each in model.quantities if each.kind == "participant"}
-    return [name for name in grouped_parameters(model) if name in model.free_parameters and name not in personal]
-
-
-def sign_summary(draws: np.ndarray, chains: int, prob: float) -> dict[str, float]:
-    """A value's median and interval, and the probability that it is positive with its Monte Carlo error."""
-    is_positive = draws > 0
-    p_greater = float(is_positive.mean())
-    by_chain = is_positive.reshape(chains, -1).astype(float)
-    effective = array_stats.ess(by_chain, method="mean") if 0 < p_greater < 1 else len(draws)
-    return {
-        **{end: float(value) for end, value in interval(draws, prob).items()},
-        "p_greater": p_greater,
-        "p_direction": max(p_greater, 1 - p_greater),
-        "p_mcse": float(share_error(p_greater, effective)) if len(draws) > 1 else 0.0,
-    }
-
-
-def direction(summary: Mapping[str, float]) -> str:
-    """What an interval says of a difference's sign."""
-    return HIGHER if summary["lower"] > 0 else LOWER if summary["upper"] < 0 else UNCLEAR
 
 
 def contrast_table(
@@ -147,6 +95,11 @@ def contrast_table(
                 }
             rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _equal(fit: Fit, row: Any) -> Claim:
+    values = (Value(row.parameter, fit.study.groups.get_loc(each)) for each in (row.group, row.reference))
+    return Claim(f"{row.parameter}: {row.contrast} = 0", "=", Operation("-", tuple(values)))
 
 
 def _why_not(fit: Fit) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from circpymc.analysis.contrasts import (
+from circpymc.analysis.groups import (
     HIGHER,
     LOWER,
     NOT_JUDGED,
@@ -156,7 +156,7 @@ class InfluenceDraws(NamedTuple):
 def influence_draws(fit: Fit) -> InfluenceDraws:
     """What `influence` summarises."""
     if "influence draws" not in fit.cache:
-        fit.cache["influence draws"] = draw_influence(fit.model, fit.state, fit.run)
+        fit.cache["influence draws"] = _draw_influence(fit.model, fit.state, fit.run)
     return fit.cache["influence draws"]
 
 
@@ -166,14 +166,13 @@ def influence_positions(run: Run) -> np.ndarray:
     return (run.draws * np.arange(run.chains)[:, None] + within).ravel()
 
 
-def draw_influence(model: Model, state: Draws, run: Run, included: np.ndarray | None = None) -> InfluenceDraws:
-    """Influence on each participant and in each population, which the `included` participants stand for."""
+def _draw_influence(model: Model, state: Draws, run: Run) -> InfluenceDraws:
+    """Influence on each participant and in each population."""
     study, state = model.study, take_draws(state, influence_positions(run))
     people = influence_on_people(model, state)
-    included = np.ones(len(study.participants), bool) if included is None else included
-    is_split = bool(grouped_parameters(model)) or _people_differ(model)
+    is_split = tells_groups_apart(model)
     codes = study.group_of_participant * is_split
-    members = [np.flatnonzero((codes == group) & included) for group in range(codes.max() + 1)]
+    members = [np.flatnonzero(codes == group) for group in range(codes.max() + 1)]
     is_alike = bool(state) and (bool(alike_within_groups(model)) or not _people_differ(model))
     likelihood = log_likelihood_by_person(model, state, run.cores) if is_alike else None
     rng = np.random.default_rng(child_seed(run.seed, _SEED_STREAM))
@@ -213,6 +212,11 @@ def _population_mean(values: np.ndarray, likelihood: np.ndarray | None, errors: 
         kept = np.sqrt(max(0.0, 1 - (pulls @ pulls) * people / (people - 1) / mean.var()))
         mean, deviations = mean.mean() + kept * (mean - mean.mean()), deviations + people * pulls[:, None]
     return np.clip(mean + (deviations * errors).sum(axis=0), -1, 1)
+
+
+def tells_groups_apart(model: Model) -> bool:
+    """Whether a model lets the groups' responses differ."""
+    return bool(grouped_parameters(model)) or _people_differ(model)
 
 
 def _people_differ(model: Model) -> bool:

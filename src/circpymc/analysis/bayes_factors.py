@@ -1,0 +1,125 @@
+"""Bayes factors for a point null, as the ratio of posterior to prior density there (Savage–Dickey)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import interpolate, special
+
+UPPER, LOWER = "upper", "lower"
+_BLOCKS = 40
+_FEWEST_NEAR = 10
+# Each kernel's width, in SDs, and how many draws must lie within that of 0. A wider one has more bias.
+_KERNELS = ((0.3, 100), (0.45, 40), (0.6, _FEWEST_NEAR))
+_WORST_ERROR = 0.5
+_MARGIN = 2.5
+_NODES = 25
+
+
+class BayesFactor(NamedTuple):
+    """The evidence that a difference is 0.
+
+    Attributes
+    ----------
+    bf01, bf01_mcse : float
+        The Bayes factor for the null, and its Monte Carlo error.
+    bf01_bound : {"", "upper", "lower"}
+        Whether `bf01` is only such a bound, because too few draws came near 0.
+    bf01_prior_halved, bf01_prior_doubled : float
+        With the difference's prior half and twice as wide, and the null model unchanged.
+    """
+
+    bf01: float
+    bf01_mcse: float
+    bf01_bound: str
+    bf01_prior_halved: float
+    bf01_prior_doubled: float
+
+
+class _Density(NamedTuple):
+    """A density at 0 and the standard error of its logarithm, or a bound above it and NaN."""
+
+    value: float
+    error: float
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(np.isnan(self.error))
+
+
+def bayes_factor(posterior: np.ndarray, prior: np.ndarray) -> BayesFactor:
+    """Compare draws of a difference, chain after chain, with independent draws from its prior."""
+    after, before = _at_zero(posterior), _at_zero(prior)
+    if (after.is_bound and before.is_bound) or np.isinf([after.value, before.value]).any():
+        return BayesFactor(np.nan, np.nan, "", np.nan, np.nan)
+    ratio = after.value / before.value
+    bound = UPPER if after.is_bound else LOWER if before.is_bound else ""
+    halved, doubled = (ratio / _gain(posterior, prior, factor) for factor in (0.5, 2.0))
+    return BayesFactor(ratio, ratio * float(np.hypot(after.error, before.error)), bound, halved, doubled)
+
+
+def _scale(draws: np.ndarray) -> float:
+    lower, upper = np.quantile(draws, [0.25, 0.75])
+    return float(min(draws.std(), (upper - lower) / 1.349))
+
+
+def _moments(offsets: np.ndarray) -> np.ndarray:
+    """Each draw's part in the first three moments under a normal kernel."""
+    weights = np.exp(-(offsets**2) / 2)
+    return np.stack([weights, weights * offsets, weights * offsets**2])
+
+
+def _log_density(moments: np.ndarray, width: float) -> np.ndarray:
+    """The local likelihood estimate of a log-density that is locally quadratic.
+
+    Unlike a plain kernel estimate it is unbiased for a normal, however far into the tail.
+    """
+    with np.errstate(all="ignore"):
+        mean = moments[1] / moments[0]
+        variance = moments[2] / moments[0] - mean**2
+        return np.log(moments[0] / (width * np.sqrt(2 * np.pi * variance))) - mean**2 / (2 * variance)
+
+
+def _estimate(draws: np.ndarray, width: float) -> _Density:
+    parts = np.array_split(_moments(draws / width), min(_BLOCKS, len(draws)), axis=1)
+    sums, sizes = np.stack([each.sum(axis=1) for each in parts], 1), np.array([each.shape[1] for each in parts])
+    total = sums.sum(axis=1, keepdims=True)
+    # A jackknife over stretches of the chains allows for their autocorrelation.
+    left_out = _log_density((total - sums) / (len(draws) - sizes), width)
+    error = np.nan_to_num(left_out.std() * np.sqrt(len(parts) - 1), nan=np.inf)
+    return _Density(float(np.exp(_log_density(total / len(draws), width)[0])), float(error))
+
+
+def _at_zero(draws: np.ndarray) -> _Density:
+    """The estimate from the narrowest kernel that reaches enough draws or, failing all, a bound."""
+    scale, nearest = _scale(draws), draws[np.argsort(np.abs(draws))]
+    for bandwidth, fewest in _KERNELS:
+        if abs(nearest[:fewest][-1]) < bandwidth * scale:
+            found = _estimate(draws, bandwidth * scale)
+            if found.error <= _WORST_ERROR:
+                return found
+    # The density only falls from the draws towards 0, so the last place where it can be estimated bounds it.
+    width = _KERNELS[-1][0] * scale
+    for count in _FEWEST_NEAR * 2 ** np.arange(12):
+        edge = nearest[:count][-1]
+        found = _estimate(draws - np.sign(edge) * max(abs(edge) - width / 2, 0), width)
+        if found.error <= _WORST_ERROR:
+            return _Density(found.value * np.exp(_MARGIN * found.error), np.nan)
+    return _Density(np.inf, np.nan)
+
+
+def _gain(posterior: np.ndarray, prior: np.ndarray, factor: float) -> float:
+    """What stretching the difference's prior about its median multiplies the alternative's evidence by."""
+    centre, width = np.median(prior), _KERNELS[0][0] * _scale(prior)
+    shrunk = centre + (posterior - centre) / factor
+    low, high = np.sort(prior)[[_FEWEST_NEAR, -_FEWEST_NEAR]]
+    if np.mean((posterior < low) | (posterior > high)) > 0.01:
+        return np.nan
+    # Nodes at even steps of a normal score follow the prior whatever its tails.
+    reach = -special.ndtri(_FEWEST_NEAR / len(prior))
+    nodes = np.unique(np.quantile(prior, special.ndtr(np.linspace(-reach, reach, _NODES))))
+    moments = np.stack([_moments((prior - node) / width).mean(axis=1) for node in nodes], axis=1)
+    heights = _log_density(moments, width)
+    log_prior = interpolate.PchipInterpolator(nodes[np.isfinite(heights)], heights[np.isfinite(heights)], 0, False)
+    weights = np.nan_to_num(np.exp(log_prior(shrunk) - log_prior(posterior))) / factor
+    is_reliable = weights.any() and weights.sum() ** 2 / (weights @ weights) >= 5 * _FEWEST_NEAR
+    return float(weights.mean()) if is_reliable else np.nan

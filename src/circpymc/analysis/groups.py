@@ -1,0 +1,99 @@
+"""What every comparison of groups shares."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from circpymc.assembly.model import Model
+from circpymc.data.study import Study
+from circpymc.data.text import group_name
+from circpymc.errors import check_choice, listed
+from circpymc.inference.intervals import interval, share_error
+from circpymc.inference.result import Fit
+
+HIGHER, LOWER, UNCLEAR, NOT_JUDGED = "higher", "lower", "unclear", "not judged"
+
+
+def group_aliases(study: Study) -> list[list[str]]:
+    """The ways to write each group, the study's own first."""
+    return [[str(each), group_name(each)] for each in study.groups]
+
+
+def grouped_parameters(model: Model) -> list[str]:
+    """The parameters that can differ between groups."""
+    names = [each.name for each in model.quantities if each.kind == "typical" and each.dim == "group"]
+    return names if len(model.study.groups) > 1 else []
+
+
+def grouped_spreads(model: Model) -> list[str]:
+    """The spreads between participants that each group has of its own."""
+    names = [each.name for each in model.quantities if each.kind == "spread" and each.dim == "group"]
+    return names if len(model.study.groups) > 1 else []
+
+
+def find_group(study: Study, label: Any) -> int:
+    """A group's position, by any of its names."""
+    aliases = group_aliases(study)
+    positions = {name: i for rank in zip(*aliases, strict=True) for i, name in enumerate(rank)}
+    positions |= {own: i for i, (own, *_) in enumerate(aliases)}
+    check_choice("group", str(label), positions)
+    return positions[str(label)]
+
+
+def group_pairs(model: Model, reference: Any, order: Sequence[Any] = ()) -> dict[str, tuple[int, int]]:
+    """Under each contrast's label, the positions of a group and of the one subtracted from it.
+
+    Groups are taken in the study's order, or in that of the labels in `order`.
+    """
+    study = model.study
+    names, ranks = [str(label) for label in study.groups], {str(label): i for i, label in enumerate(order)}
+    first = None if reference is None else find_group(study, reference)
+    positions = sorted(range(len(names)), key=lambda i: (i != first, ranks.get(names[i], len(ranks))))
+    shown = [f"group {name}" for name in names] if study.groups.dtype.kind == "i" else names
+    return {f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(positions, 2)}
+
+
+def group_caution(fit: Fit) -> str:
+    """Why no difference between groups may be stated as a finding, or nothing if one may."""
+    study = fit.study
+    if len(study.groups) < 2:
+        return ""
+    if study.columns.participant is None:
+        return (
+            "No participants are known, so a difference between groups cannot be told from one between a few people, "
+            "and none is a finding. Name their column: Study(data, participant=...)."
+        )
+    if (alone := np.bincount(study.group_of_participant) < 2).any():
+        return (
+            f"The group {listed(study.groups[alone], 5)} has one participant, who cannot stand for a population, so "
+            "no difference between groups is a finding."
+        )
+    return ""
+
+
+def alike_within_groups(model: Model) -> list[str]:
+    """The parameters that differ between groups but not between a group's people."""
+    personal = {each.parameter for each in model.quantities if each.kind == "participant"}
+    return [name for name in grouped_parameters(model) if name in model.free_parameters and name not in personal]
+
+
+def sign_summary(draws: np.ndarray, chains: int, prob: float) -> dict[str, float]:
+    """A value's median and interval, and the probability that it is positive with its Monte Carlo error."""
+    is_positive = draws > 0
+    p_greater = float(is_positive.mean())
+    by_chain = is_positive.reshape(chains, -1).astype(float)
+    effective = array_stats.ess(by_chain, method="mean") if 0 < p_greater < 1 else len(draws)
+    return {
+        **{end: float(value) for end, value in interval(draws, prob).items()},
+        "p_greater": p_greater,
+        "p_direction": max(p_greater, 1 - p_greater),
+        "p_mcse": float(share_error(p_greater, effective)) if len(draws) > 1 else 0.0,
+    }
+
+
+def direction(summary: Mapping[str, float]) -> str:
+    """What an interval says of a difference's sign."""
+    return HIGHER if summary["lower"] > 0 else LOWER if summary["upper"] < 0 else UNCLEAR

@@ -1,0 +1,256 @@
+"""Inequalities and equalities among a fit's values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from circpymc.analysis.bayes_factors import LOWER, UPPER, BayesFactor
+from circpymc.analysis.claims import Claim, Vocabulary, evaluate, parse_claim
+from circpymc.analysis.equalities import on_link_scale, weigh_equality
+from circpymc.analysis.groups import (
+    NOT_JUDGED,
+    UNCLEAR,
+    alike_within_groups,
+    group_aliases,
+    group_caution,
+    sign_summary,
+)
+from circpymc.analysis.influence import influence_draws, influence_positions, tells_groups_apart
+from circpymc.errors import InputError, check_share, listed
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.result import Fit, as_fit
+
+SUPPORTED, CONTRADICTED = "supported", "contradicted"
+INFLUENCE = "influence_"
+_MODERATE, _STRONG = 3, 10
+_ESTIMATE = ["median", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hypotheses(Finding):
+    """The result of `hypothesis`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each ``hypothesis``: the left side minus the right (``median``, ``lower``, ``upper``) and the
+        ``scale`` that this is on; its ``probability``, with the Monte Carlo error ``p_mcse``; and a
+        ``conclusion``: "supported", "contradicted", "unclear" or "not judged". An equality has ``bf01``,
+        with ``bf01_mcse``; ``bf01_bound``, which is "upper" or "lower" where ``bf01`` is only a bound;
+        ``bf01_prior_halved`` and ``bf01_prior_doubled``; and a ``probability`` from even prior odds,
+        which is a bound where ``bf01`` is.
+    draws : DataFrame
+        The left side minus the right, with a column for each hypothesis.
+    notes : list of str
+        Limits on what may be concluded.
+    """
+
+    draws: pd.DataFrame
+    notes: list[str]
+    name: str
+    prob: float
+    converged: bool
+
+    @property
+    def verdict(self) -> str:
+        """How probable each hypothesis is."""
+        lines = [self._sentences(row) for row in self.table.itertuples()]
+        return unconverged([] if self.converged else [self.name]) + "\n".join([*lines, *self.notes])
+
+    def brief(self) -> pd.DataFrame:
+        """The table as it is printed."""
+        table = self.table
+        shown = table[["hypothesis", *_ESTIMATE, "probability"]]
+        if (table["relation"] == "=").any():
+            shown = shown.assign(bf01=[_factor(row.bf01, row.bf01_bound) for row in table.itertuples()])
+        return shown.assign(conclusion=table["conclusion"])
+
+    def _sentences(self, row: Any) -> str:
+        scale = "" if row.scale == "natural" else f", with each value as {row.scale},"
+        ends = f"{self.prob:.0%} interval {row.lower:.3g} to {row.upper:.3g}"
+        size = f"Left minus right{scale} is {row.median:.3g} ({ends})."
+        if row.conclusion == NOT_JUDGED:
+            return f"{row.hypothesis} is not judged. {size}"
+        if row.relation != "=":
+            p = row.probability
+            shown = "over 0.99" if p > 0.99 else "under 0.01" if p < 0.01 else f"{p:.2f}"
+            return f"{row.hypothesis} is {row.conclusion}: its probability is {shown}. {size}"
+        return f"{row.hypothesis} is {row.conclusion}: {_evidence(row)} {size}"
+
+
+def hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, prob: float = 0.9) -> Hypotheses:
+    """Weigh an inequality or an equality among a fit's values.
+
+    An inequality gets its posterior probability. An equality gets the Savage–Dickey Bayes factor
+    BF01, above 1 where the data favour it. One value against a number, or a contrast of values with one
+    link, is tested on the link scale: so an equality of two differences in α says that the ratios
+    are equal. A Bayes factor depends on the prior, and is also given with the prior of the tested
+    difference half and twice as wide.
+
+    Parameters
+    ----------
+    fit : Fit
+    hypotheses : str or list of str
+        Two sides joined by ``>``, ``<`` or ``=``. A side may have numbers, ``+ - * /``, parentheses,
+        ``abs``, ``exp``, ``log``, ``logit``, ``sqrt``, and any value as `Fit.summary` labels it:
+        ``w_self[patient]``, ``alpha_self_sd[control]``, ``alpha_self_slope[symptoms]``. An inequality
+        may also have a source's influence, as in ``influence_self[patient]``.
+    prob : float
+        The mass of the intervals. An inequality is supported or contradicted where its interval
+        excludes 0, and an equality where BF01 is above 3 or below 1/3.
+
+    Returns
+    -------
+    Hypotheses
+
+    Examples
+    --------
+    >>> cp.hypothesis(fit, "alpha_self[patient] > alpha_social[patient]").table["probability"]
+    >>> cp.hypothesis(fit, "w_self[patient] = w_self[control]").table["bf01"]
+    """
+    check_share("prob", prob)
+    claims = read_claims(as_fit(fit), hypotheses)
+    rows, draws, notes = [], {}, []
+    for claim in claims:
+        row, draws[claim.text] = _weigh(fit, claim, prob) if claim.relation == "=" else _order(fit, claim, prob)
+        if compares_groups(fit, claim):
+            notes += [group_caution(fit) or _too_narrow(fit, claim)]
+            row |= {"conclusion": NOT_JUDGED} if group_caution(fit) else {}
+        rows.append({"hypothesis": claim.text, "relation": claim.relation, "bf01_bound": ""} | row)
+    columns = ["hypothesis", "relation", *_ESTIMATE, "scale", "probability", "p_mcse", *BayesFactor._fields]
+    return Hypotheses(
+        pd.DataFrame(rows, columns=[*columns, "conclusion"]),
+        pd.DataFrame({text: pd.Series(each) for text, each in draws.items()}),
+        [each for each in dict.fromkeys(notes) if each],
+        fit.name,
+        prob,
+        fit.converged,
+    )
+
+
+def read_claims(fit: Fit, hypotheses: object) -> list[Claim]:
+    """Parse one hypothesis or several against a fit's names."""
+    texts = list(hypotheses) if isinstance(hypotheses, list | tuple) else [hypotheses]
+    if not texts:
+        raise InputError("Give at least one hypothesis, as in 'w_self[a] > w_self[b]'.")
+    vocabulary = _vocabulary(fit)
+    return list({claim.text: claim for claim in (parse_claim(text, vocabulary) for text in texts)}.values())
+
+
+def claim_draws(fit: Fit, claim: Claim) -> np.ndarray:
+    """The left side minus the right."""
+    values: Mapping[str, np.ndarray] = fit.draws
+    if any(each.name not in values for each in claim.values):
+        chosen = influence_positions(fit.run)
+        values = {each.name: values[each.name][:, chosen] for each in claim.values if each.name in values}
+        values = {**{INFLUENCE + role: each for role, each in influence_draws(fit).groups.items()}, **values}
+    draws = evaluate(claim.difference, lambda each: values[each.name][each.position])
+    if not np.isfinite(draws).all():
+        raise InputError(f"{claim.text!r} is not a number for every draw. Check its divisions and functions.")
+    return draws
+
+
+def compares_groups(fit: Fit, claim: Claim) -> bool:
+    """Whether a claim bears on a difference between groups."""
+    model, groups = fit.model, set()
+    quantities = {each.name: each for each in model.quantities}
+    for value in claim.values:
+        dim = quantities[value.name].dim if value.name in quantities else "group"
+        if dim in ("group", "participant"):
+            groups.add(value.position if dim == "group" else fit.study.group_of_participant[value.position])
+        elif dim is not None:
+            label = str(model.coords[dim][value.position])
+            if "group" in label:
+                return True
+            groups |= {i for i, each in enumerate(fit.study.groups) if str(each) in label.split(", ")}
+    return len(groups) > 1
+
+
+def _vocabulary(fit: Fit) -> Vocabulary:
+    model, groups = fit.model, group_aliases(fit.study)
+
+    def elements(dim: str | None) -> list[list[str]] | None:
+        if dim is None or dim == "group":
+            return groups if dim else None
+        labels = map(str, model.coords[dim])
+        # A correlation is the same either way round.
+        return [[each, " ~ ".join(each.split(" ~ ")[::-1])] for each in labels]
+
+    sides = fit.study.log_odds_by_role()
+    influences = {
+        INFLUENCE + role: groups if tells_groups_apart(model) else None for role in sides if sides[role].any()
+    }
+    return {each.name: elements(each.dim) for each in model.quantities} | {
+        name: each for name, each in influences.items() if name not in fit.draws
+    }
+
+
+def _order(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], np.ndarray]:
+    draws = claim_draws(fit, claim)
+    if np.ptp(draws) == 0:
+        raise InputError(f"The model itself settles {claim.text!r}, so the data cannot bear on it.")
+    summary = sign_summary(draws, fit.run.chains, prob)
+    p = summary["p_greater"] if claim.relation == ">" else 1 - summary["p_greater"]
+    is_clear = summary["lower"] > 0 or summary["upper"] < 0
+    conclusion = UNCLEAR if not is_clear else SUPPORTED if p > 0.5 else CONTRADICTED
+    return {**summary, "scale": "natural", "probability": p, "conclusion": conclusion}, draws
+
+
+def _weigh(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], np.ndarray]:
+    if any(each.name not in fit.draws for each in claim.values):
+        raise InputError(
+            "An influence has no prior of its own, and so no Bayes factor. Ask whether a difference is too small to "
+            "matter, as in 'abs(influence_self[a] - influence_self[b]) < 0.05'."
+        )
+    found, equality = weigh_equality(fit, claim), on_link_scale(claim, fit.model)
+    draws = claim_draws(fit, claim) if equality.is_as_written else equality.draws(fit.draws)
+    return {
+        **sign_summary(draws, fit.run.chains, prob),
+        **found._asdict(),
+        "scale": "natural" if equality.is_as_written else equality.link.describe("value"),
+        "probability": found.bf01 / (1 + found.bf01),
+        "p_mcse": found.bf01_mcse / (1 + found.bf01) ** 2,
+        "conclusion": _side(found.bf01, found.bf01_bound),
+    }, draws
+
+
+def _side(bf01: float, bound: str) -> str:
+    if bf01 >= _MODERATE and bound != UPPER:
+        return SUPPORTED
+    return CONTRADICTED if bf01 <= 1 / _MODERATE and bound != LOWER else UNCLEAR
+
+
+def _factor(bf01: float, bound: str) -> str:
+    return "" if np.isnan(bf01) else {UPPER: "< ", LOWER: "> ", "": ""}[bound] + f"{float(f'{bf01:.2g}'):g}"
+
+
+def _evidence(row: Any) -> str:
+    if np.isnan(row.bf01):
+        return "neither the prior nor the posterior comes near enough to it for a Bayes factor."
+    size = _factor(row.bf01, row.bf01_bound)
+    text = (
+        f"BF01 {size} (a bound: too few draws come near)"
+        if row.bf01_bound
+        else f"BF01 = {size} (Monte Carlo error {row.bf01_mcse:.1g})"
+    )
+    if row.conclusion != UNCLEAR:
+        strength = "strong" if max(row.bf01, 1 / row.bf01) >= _STRONG else "moderate"
+        text += f", {'at least ' * (bool(row.bf01_bound) and strength != 'strong')}{strength} evidence"
+    others = {"halved": row.bf01_prior_halved, "doubled": row.bf01_prior_doubled}
+    known = {how: each for how, each in others.items() if not np.isnan(each)}
+    moves = " and ".join(f"{_factor(each, row.bf01_bound)} with the prior {how}" for how, each in known.items())
+    changes = any(_side(each, row.bf01_bound) != row.conclusion for each in known.values())
+    return f"{text}." + (f" It is {moves}{', so the conclusion depends on the prior' * changes}." if known else "")
+
+
+def _too_narrow(fit: Fit, claim: Claim) -> str:
+    alike = [name for name in alike_within_groups(fit.model) if any(each.name == name for each in claim.values)]
+    if not alike:
+        return ""
+    return (
+        f"This fit takes a group's people to be alike in {listed(alike)}, which overstates the evidence about "
+        "groups. Use level='hierarchical'."
+    )

@@ -1,0 +1,317 @@
+"""Which conclusions hold when the study is analysed in other ways."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from circpymc.analysis.groups import (
+    UNCLEAR,
+    alike_within_groups,
+    direction,
+    group_caution,
+    group_pairs,
+    grouped_parameters,
+    grouped_spreads,
+    sign_summary,
+)
+from circpymc.analysis.hypothesis import INFLUENCE, claim_draws, compares_groups, read_claims
+from circpymc.analysis.influence import influence_draws
+from circpymc.analysis.variants import KINDS, Variant, changed, default_variants
+from circpymc.assembly.model import Model
+from circpymc.data.study import Study
+from circpymc.errors import InputError, check_choice, check_share, counted, listed
+from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.result import Fit, as_fit
+from circpymc.sampling.sample import sample
+from circpymc.sampling.settings import SETTING_NAMES, Settings, child_seed
+from circpymc.validation.runner import Result, Runner, fingerprint
+
+AS_FITTED = "as fitted"
+CONVERGED, UNCONVERGED = "converged", "unconverged"
+_LABELS = ["conclusion", "kind", "value", "group", "reference"]
+_NUMBERS = ["median", "lower", "upper", "p_greater", "p_mcse"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Robustness(Finding):
+    """The result of `robustness`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each ``conclusion`` and ``variant``: the estimate with its interval; ``p_greater`` and its
+        Monte Carlo error; the ``finding`` ("higher", "lower" or "unclear"); whether that ``agrees`` with
+        the fit's; whether it is ``borderline``, within Monte Carlo error of changing; and whether the
+        variant ``converged``. ``kind`` is "influence", "parameter", "spread", "slope" or "hypothesis".
+        A variant that lacks a parameter has no row for it.
+    conclusions : DataFrame
+        For each conclusion: the fit's ``finding``, how many converged variants ``tested`` it, whether
+        it ``holds`` under all of those, and what it ``depends_on``.
+    variants : Series
+        How each variant went: "converged", "unconverged", or why it has no results.
+    """
+
+    conclusions: pd.DataFrame
+    variants: pd.Series
+    notes: list[str]
+    name: str
+    prob: float
+    converged: bool
+
+    @property
+    def verdict(self) -> str:
+        """What holds, and what the rest depends on."""
+        table, judged = self.conclusions, self.variants.index[self.variants == CONVERGED]
+        lines = [f"The conclusions of {self.name}, under {counted(len(judged), 'variant')}: {', '.join(judged)}."]
+        for name, row in table[table["holds"] & (table["finding"] != UNCLEAR)].iterrows():
+            lines.append(f"Holds: {name} is {_in_words(row['finding'])}{self._reach(name, len(judged))}.")
+        for name, row in table[table["depends_on"] != ""].iterrows():
+            lines.append(f"Does not hold: {name} is {_in_words(row['finding'])} as fitted, but {row['depends_on']}.")
+        if len(unclear := table.index[table["holds"] & (table["finding"] == UNCLEAR)]):
+            lines.append(f"Unclear throughout: {'; '.join(unclear)}.")
+        if len(untested := table.index[table["tested"] == 0]):
+            lines.append(f"No variant tests: {'; '.join(untested)}.")
+        for name, status in self.variants[self.variants != CONVERGED].items():
+            lines.append(f"Not counted: {name}. {'It did not converge.' if status == UNCONVERGED else status}")
+        return unconverged([] if self.converged else [self.name]) + "\n".join([*lines, *self.notes])
+
+    def brief(self) -> pd.DataFrame:
+        """P(> 0) of each conclusion under each variant, turned so that the conclusions are its rows."""
+        wide = self.table.pivot(index="conclusion", columns="variant", values="p_greater")
+        wide = wide.loc[self.conclusions.index, self.table["variant"].unique()]
+        return wide.map(lambda p: "" if np.isnan(p) else f"{p:.2f}").rename_axis(columns=None).reset_index()
+
+    def _reach(self, conclusion: Any, variants: int) -> str:
+        rows = self.table[(self.table["conclusion"] == conclusion) & self.table["converged"]]
+        tested, close = self.conclusions.loc[conclusion, "tested"], rows.loc[rows["borderline"], "variant"]
+        return f", in the {tested} that have it" * int(tested < variants) + (
+            f" (within Monte Carlo error of changing: {', '.join(close)})" if len(close) else ""
+        )
+
+
+def robustness(
+    fit: Fit,
+    variants: Sequence[str] | Mapping[str, Mapping[str, Any] | Fit] = KINDS,
+    *,
+    fits: Sequence[Fit] = (),
+    hypotheses: str | Sequence[str] = (),
+    reference: Any = None,
+    prob: float = 0.9,
+    seed: int | None = None,
+    **running: Any,
+) -> Robustness:
+    """Refit a model in other reasonable ways, and find which of its conclusions hold.
+
+    A conclusion is the sign of a difference between groups (in a source's influence, a parameter or
+    a spread) or of a slope. Without groups to compare, the sources' influences are compared instead.
+
+    Parameters
+    ----------
+    fit : Fit
+    variants : list of str, or dict
+        Kinds of variant: "priors" (the other set), "floor" (α's other floor), "agents" (ci_loops,
+        ci_full, and weighted_bayes with response noise), "noise" (a lapse and an inverse temperature)
+        and "flagged" (without those whom `describe` flags). Or your own by name, each a ready `Fit` or
+        the arguments of `circpymc.fit` to change; ``"data"`` is another study and ``"without"`` a list of
+        participants. Formulas, priors and the like are added to the fit's, and ``{}`` removes them.
+    fits : list of Fit
+        Fits that you have already. Any that is one of the variants is used, and not fitted again.
+    hypotheses : str or list of str
+        Further conclusions, as inequalities for `hypothesis`.
+    reference : optional
+        The group that is subtracted.
+    prob : float
+        A sign is concluded where the interval of this mass excludes 0.
+    seed : int, optional
+        By default, the fit's.
+    **running
+        ``cores``, ``client``, ``checkpoint``, ``progressbar`` and the sampler's settings, as in `sbc`.
+
+    Returns
+    -------
+    Robustness
+
+    Examples
+    --------
+    >>> cp.robustness(fit, checkpoint="refits").conclusions
+    >>> cp.robustness(fit, {"biased": {"bias": True}, "no outlier": {"without": [27]}})
+    """
+    check_share("prob", prob)
+    runner = Runner.take(running)
+    for name in running:
+        check_choice("option", name, [*SETTING_NAMES, "client", "checkpoint", "progressbar"])
+    settings = Settings(**running, cores=1, seed=as_fit(fit).run.seed if seed is None else seed)
+    claims = read_claims(fit, hypotheses) if hypotheses else []
+    if equalities := [each.text for each in claims if each.relation == "="]:
+        raise InputError(f"{listed(equalities)} is an equality. State a direction, or a margin with abs(...) < ...")
+    request = _Request(reference, prob, [each.text for each in claims])
+    own = _conclusions(fit, request).assign(converged=fit.converged)
+    if own.empty:
+        raise InputError(f"{fit.name} has no groups, slopes or sources to compare. Give hypotheses to test.")
+    wanted, statuses = _read_variants(fit, variants, [as_fit(each) for each in fits])
+    # Every variant subtracts the groups that the fit does, whatever order its own study lists them in.
+    results = _results(fit, wanted, replace(request, order=tuple(fit.study.groups)), settings, runner)
+    parts = {AS_FITTED: own}
+    for name, result in results.items():
+        if "error" in result:
+            statuses[name] = str(result["error"])
+        else:
+            parts[name] = pd.DataFrame(result).drop(columns="converged").assign(converged=bool(result["converged"]))
+            statuses[name] = CONVERGED if result["converged"] else UNCONVERGED
+    table = _side_by_side(parts, prob)
+    status = pd.Series(statuses, dtype=object, name="status").rename_axis("variant")
+    return Robustness(table, _judge(table), status, _notes(fit), fit.name, prob, fit.converged)
+
+
+@dataclass(frozen=True)
+class _Request:
+    reference: Any
+    prob: float
+    hypotheses: list[str]
+    order: tuple[Any, ...] = ()
+
+
+def _read_variants(fit: Fit, variants: Any, ready: list[Fit]) -> tuple[dict[str, Model | Fit], dict[str, str]]:
+    asked: dict[str, Variant | Fit] = {}
+    skipped: dict[str, str] = {}
+    if isinstance(variants, Mapping):
+        for name, each in variants.items():
+            if not isinstance(each, Mapping | Fit) or name == AS_FITTED:
+                raise InputError(f"The variant {name!r} needs a name of its own, and a Fit or a dict of changes.")
+            asked[str(name)] = each if isinstance(each, Fit) else changed(fit, each)
+    elif isinstance(variants, str | list | tuple | None):
+        kinds = KINDS if variants is None else [variants] if isinstance(variants, str) else variants
+        found, skipped = default_variants(fit, kinds)
+        asked |= found
+    else:
+        raise InputError(f"variants must be a list from {listed(KINDS)}, or a dict of changes by name.")
+    if not asked:
+        raise InputError(" ".join([f"No such variant changes {fit.name}. List your own.", *skipped.values()]))
+    wanted: dict[str, Model | Fit] = {}
+    for name, each in asked.items():
+        if isinstance(each, Fit):
+            wanted[name] = each
+        else:
+            fit.require_own_model("A refit under another variant")
+            model = each.model()
+            same = (other for other in ready if not other.is_extended and _identity(other.model) == _identity(model))
+            wanted[name] = next(same, model)
+    return wanted, skipped
+
+
+def _identity(model: Model) -> list[Any]:
+    study: Study = model.study
+    evidence = [values for source in study.evidence.values() for values in source.arrays.values()]
+    responses = [np.nan_to_num(values, nan=-1) for values in study.observed.values()]
+    units = model.collapse().arrays
+    numbers = [*responses, study.participant.codes, study.group.codes, *evidence, *map(units.get, sorted(units))]
+    return [model.specification.arguments() | {"model": model.agent.name}, fingerprint(*numbers)]
+
+
+def _results(
+    fit: Fit, wanted: Mapping[str, Model | Fit], request: _Request, settings: Settings, runner: Runner
+) -> dict[str, Result]:
+    models = {name: each for name, each in wanted.items() if isinstance(each, Model)}
+    results = {name: _as_result(each, request) for name, each in wanted.items() if isinstance(each, Fit)}
+    if models:
+        identity = {
+            "variants": {name: _identity(model) for name, model in models.items()},
+            "conclusions": asdict(request),
+            "sampler": asdict(settings),
+        }
+        seeds = (child_seed(settings.seed or 0, i) for i in range(len(models)))
+        tasks = [
+            (model, replace(settings, seed=seed), request) for model, seed in zip(models.values(), seeds, strict=True)
+        ]
+        results |= zip(models, runner.run("Robustness", _refit, tasks, identity), strict=True)
+    return {name: results[name] for name in wanted}
+
+
+def _refit(model: Model, settings: Settings, request: _Request) -> Result:
+    return _as_result(Fit(model, sample(model, model.study.observed, settings, is_replicate=True), {}), request)
+
+
+def _as_result(fit: Fit, request: _Request) -> Result:
+    table = _conclusions(fit, request)
+    columns = {name: table[name].to_numpy(str if name in _LABELS else float) for name in table}
+    return columns | {"converged": np.array(fit.converged)}
+
+
+def _conclusions(fit: Fit, request: _Request) -> pd.DataFrame:
+    rows = [
+        dict(zip(_LABELS, map(str, labels), strict=True)) | sign_summary(draws, fit.run.chains, request.prob)
+        for *labels, draws in _differences(fit, request)
+    ]
+    return pd.DataFrame(rows, columns=[*_LABELS, *_NUMBERS])
+
+
+def _differences(fit: Fit, request: _Request) -> Iterator[tuple[str, str, str, Any, Any, np.ndarray]]:
+    """Each conclusion's labels, and the draws whose sign it is."""
+    model, groups, influences = fit.model, fit.study.groups, influence_draws(fit).groups
+    by_group = [("influence", INFLUENCE + role, each) for role, each in influences.items() if len(each) > 1]
+    by_group += [("parameter", name, fit.draws[name]) for name in grouped_parameters(model)]
+    by_group += [("spread", name, fit.draws[name]) for name in grouped_spreads(model)]
+    is_barred = bool(group_caution(fit))
+    for kind, name, draws in () if is_barred else by_group:
+        for label, (group, base) in group_pairs(model, request.reference, request.order).items():
+            yield f"{name} ({label})", kind, name, groups[group], groups[base], draws[group] - draws[base]
+    if is_barred or not by_group or request.order:
+        for first, second in combinations(influences, 2):
+            name = f"{INFLUENCE}{first} - {INFLUENCE}{second}"
+            yield name, "influence", name, "", "", (influences[first] - influences[second]).mean(axis=0)
+    for quantity in (each for each in model.quantities if each.kind == "slope"):
+        for label, draws in zip(model.labels(quantity), fit.draws[quantity.name], strict=True):
+            if not (is_barred and "group" in label):
+                yield label, "slope", label, "", "", draws
+    for text in request.hypotheses:
+        try:
+            (claim,) = read_claims(fit, text)
+        except InputError:  # The fit itself has been checked, so this is a variant that lacks the value.
+            continue
+        if not (is_barred and compares_groups(fit, claim)):
+            yield text, "hypothesis", text, "", "", claim_draws(fit, claim) * (1 if claim.relation == ">" else -1)
+
+
+def _side_by_side(parts: Mapping[str, pd.DataFrame], prob: float) -> pd.DataFrame:
+    table = pd.concat([part.assign(variant=name) for name, part in parts.items()], ignore_index=True)
+    order = pd.Index(parts[AS_FITTED]["conclusion"]).get_indexer(table["conclusion"])
+    table = table.iloc[np.argsort(order, kind="stable")[np.sum(order < 0) :]].reset_index(drop=True)
+    table["finding"] = [direction(row) for row in table.to_dict("records")]
+    table["agrees"] = table["finding"] == table.groupby("conclusion")["finding"].transform("first")
+    margin = (table["p_greater"] - 0.5).abs() - prob / 2
+    table["borderline"] = margin.abs() < 2 * table["p_mcse"]
+    return table[["conclusion", "variant", *_LABELS[1:], *_NUMBERS, "finding", "agrees", "borderline", "converged"]]
+
+
+def _judge(table: pd.DataFrame) -> pd.DataFrame:
+    rows = {}
+    for name, own in table.groupby("conclusion", sort=False):
+        others = own[1:][own["converged"][1:]]
+        against = others[~others["agrees"]]
+        shown = against["variant"] + np.where(against["borderline"], " (borderline)", "")
+        reasons = [f"{_in_words(each)} under {', '.join(names)}" for each, names in shown.groupby(against["finding"])]
+        rows[name] = dict(own.iloc[0][[*_LABELS[1:], "finding"]]) | {
+            "tested": len(others),
+            "holds": len(others) > 0 and against.empty,
+            "depends_on": "; ".join(reasons),
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("conclusion")
+
+
+def _in_words(finding: str) -> str:
+    return {"higher": "positive", "lower": "negative"}.get(finding, finding)
+
+
+def _notes(fit: Fit) -> list[str]:
+    if caution := group_caution(fit):
+        return [caution]
+    if alike := alike_within_groups(fit.model):
+        return [
+            f"This fit takes a group's people to be alike in {listed(alike)}, so those differences look surer than "
+            "they are under every variant. Use level='hierarchical'."
+        ]
+    return []

@@ -1,0 +1,113 @@
+"""The other ways in which a study could as well have been analysed."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from circpymc.analysis.describe import describe
+from circpymc.assembly.model import Model
+from circpymc.data.study import Study, as_study
+from circpymc.errors import InputError, check_choice, listed
+from circpymc.inference.fit import prepare
+from circpymc.inference.result import Fit
+from circpymc.models.agents import AGENTS
+from circpymc.models.priors import PRIOR_SETS
+from circpymc.models.specification import OPTION_NAMES, specify
+
+KINDS = ("priors", "floor", "agents", "noise", "flagged")
+_NOISE = ("lapse", "inverse_temperature")
+# Whether each rival gets response noise: one that cannot overcount has no other way to be decisive.
+_RIVALS = {"ci_loops": False, "ci_full": False, "weighted_bayes": True}
+
+
+class Variant(NamedTuple):
+    """A study, and the arguments of `fit` for it."""
+
+    study: Study
+    arguments: dict[str, Any]
+
+    def model(self) -> Model:
+        """The model to fit."""
+        arguments = dict(self.arguments)
+        return prepare(self.study, arguments.pop("model"), arguments.pop("level"), **arguments)[0]
+
+
+def default_variants(fit: Fit, kinds: Collection[str] = KINDS) -> tuple[dict[str, Variant], dict[str, str]]:
+    """The variants of some kinds that change a fit's model, and the reason for each that cannot be fitted."""
+    variants, skipped = {}, {}
+    for kind in kinds:
+        check_choice("kind of variant", kind, KINDS)
+        for name, changes in _changes(fit, kind):
+            try:
+                variant = changed(fit, changes)
+                model = variant.model()
+            except InputError as error:
+                skipped[name] = str(error)
+                continue
+            if kind not in ("priors", "floor") or _assumptions(model) != _assumptions(fit.model):
+                variants[name] = variant
+    return variants, skipped
+
+
+def changed(fit: Fit, changes: Mapping[str, Any]) -> Variant:
+    """A fit's request with some arguments replaced, less what it says of parameters that are then gone."""
+    for name in changes:
+        check_choice("change", name, ["data", "without", "model", "level", "priors", *OPTION_NAMES])
+    given = dict(changes)
+    study = as_study(given.pop("data", fit.study))
+    if "without" in given:
+        study = _without(study, given.pop("without"))
+    own = fit.specification.arguments()
+    if "priors" in given and "alpha_floor" not in given and isinstance(given["priors"], str):
+        own["alpha_floor"] = None  # A set of priors comes with its floor.
+    if "data" in changes:
+        own["response"] = None
+    bare = {**own, **given, "formulas": {}, "fixed": {}, "tied": {}, "priors": own["priors"]["set"]}
+    gone = set(fit.model.links) - set(specify(study, **bare).parameters(study))
+    for name in ("formulas", "fixed", "tied"):
+        own[name] = {key: value for key, value in own[name].items() if not gone & {key, value}}
+    own["priors"] = {
+        key: prior for key, prior in own["priors"].items() if key.partition(":")[0].removesuffix("_sd") not in gone
+    }
+    for name in ("formulas", "fixed", "tied", "priors"):
+        if isinstance(given.get(name), Mapping) and given[name]:
+            given[name] = {**own[name], **given[name]}
+    return Variant(study, own | given)
+
+
+def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    specification = fit.specification
+    options = specification.options
+    noise = {each.name: True for each in fit.model.response.optional if each.name in _NOISE}
+    if kind == "priors":
+        for name in PRIOR_SETS:
+            if name != specification.prior_set or specification.priors:
+                yield f"{name} priors", {"priors": name}
+    elif kind == "floor":
+        yield f"α ≥ {1 - options.alpha_floor:g}", {"alpha_floor": 1 - options.alpha_floor}
+    elif kind == "agents":
+        for name, needs_noise in _RIVALS.items():
+            if AGENTS[name] != specification.agent:
+                added = noise if needs_noise else {}
+                yield name + " with response noise" * bool(added), {"model": name, **added}
+    elif kind == "noise" and noise:
+        has_noise = all(getattr(options, name) for name in noise)
+        yield "no response noise" if has_noise else "response noise", dict.fromkeys(noise, not has_noise)
+    elif kind == "flagged":
+        flags = describe(fit.study).participants["flag"]
+        if (flags != "").any():
+            yield "without the flagged", {"without": list(flags.index[flags != ""])}
+
+
+def _assumptions(model: Model) -> tuple[Any, ...]:
+    return model.links, model.regression.priors
+
+
+def _without(study: Study, participants: Any) -> Study:
+    labels = {str(each): each for each in study.participants}
+    named = [str(each) for each in (participants if isinstance(participants, list | tuple | set) else [participants])]
+    for name in named:
+        check_choice("participant", name, labels)
+    is_kept = ~study.participants.isin([labels[name] for name in named])
+    if emptied := [each for i, each in enumerate(study.groups) if not is_kept[study.group_of_participant == i].any()]:
+        raise InputError(f"That leaves nobody in the group {listed(emptied)}.")
+    return Study.from_columns(study.frame[is_kept[study.participant.codes]], study.columns)
