@@ -8,8 +8,10 @@ from .analysis.contrasts import contrasts as contrasts
 from .analysis.describe import describe as describe
 from .analysis.hypothesis import hypothesis as hypothesis
 from .analysis.robustness import robustness as robustness
-from .data.designs import design as design
-from .data.designs import design_from as design_from
+from .data.design import design as design
+from .data.design_from import design_from as design_from
+from .data.evidence import Bead as Bead
+from .data.evidence import Carried as Carried
 from .data.evidence import Counts as Counts
 from .data.evidence import LogOdds as LogOdds
 from .data.evidence import Panel as Panel
@@ -17,6 +19,7 @@ from .data.evidence import Probability as Probability
 from .data.evidence import Proportion as Proportion
 from .data.evidence import Vote as Vote
 from .data.reading import read_trials as read_trials
+from .data.scales import Scale as Scale
 from .data.study import Study as Study
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
@@ -33,3 +36,4 @@ from .validation.ppc import ppc as ppc
 from .validation.sbc import sbc as sbc
 
 __version__: str
+from .data.bids import write_events as write_events
