@@ -92,7 +92,7 @@ def _estimate(draws: np.ndarray, width: float) -> _Density:
 def _at_zero(draws: np.ndarray) -> _Density:
     """The estimate from the narrowest kernel that reaches enough draws or, failing all, a bound."""
     scale, nearest = _scale(draws), draws[np.argsort(np.abs(draws))]
-    for bandwidth, fewest in _KERNELS:
+    for bandwidth, fewest in _KERNELS if draws.min() < 0 < draws.max() else ():
         if abs(nearest[:fewest][-1]) < bandwidth * scale:
             found = _estimate(draws, bandwidth * scale)
             if found.error <= _WORST_ERROR:

@@ -19,7 +19,11 @@ HIGHER, LOWER, UNCLEAR, NOT_JUDGED = "higher", "lower", "unclear", "not judged"
 
 def group_aliases(study: Study) -> list[list[str]]:
     """The ways to write each group, the study's own first."""
-    return [[str(each), group_name(each)] for each in study.groups]
+    return [
+        [str(each), name, name.removesuffix("s"), group_name(each)]
+        for each in study.groups
+        for name in [study.labels.group(each)]
+    ]
 
 
 def grouped_parameters(model: Model) -> list[str]:
@@ -37,8 +41,7 @@ def grouped_spreads(model: Model) -> list[str]:
 def find_group(study: Study, label: Any) -> int:
     """A group's position, by any of its names."""
     aliases = group_aliases(study)
-    positions = {name: i for rank in zip(*aliases, strict=True) for i, name in enumerate(rank)}
-    positions |= {own: i for i, (own, *_) in enumerate(aliases)}
+    positions = {name: i for rank in reversed(list(zip(*aliases, strict=True))) for i, name in enumerate(rank)}
     check_choice("group", str(label), positions)
     return positions[str(label)]
 
@@ -61,7 +64,7 @@ def group_caution(fit: Fit) -> str:
     study = fit.study
     if len(study.groups) < 2:
         return ""
-    if study.columns.participant is None:
+    if not study.has_participants:
         return (
             "No participants are known, so a difference between groups cannot be told from one between a few people, "
             "and none is a finding. Name their column: Study(data, participant=...)."

@@ -21,7 +21,7 @@ from circpymc.analysis.groups import (
 )
 from circpymc.assembly.model import Draws, Model, count_draws, take_draws
 from circpymc.data.distinct import distinct
-from circpymc.data.text import group_name
+from circpymc.data.study import Study
 from circpymc.errors import InputError, check_share, listed
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
@@ -62,8 +62,7 @@ class Influence(Finding):
     name: str
     prob: float
     converged: bool
-    source_names: dict[str, str]
-    group_names: dict[Any, str]
+    study: Study
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -71,29 +70,34 @@ class Influence(Finding):
         return self.table[self.table["kind"] == "difference"]
 
     @property
+    def moved(self) -> str:
+        """What the sources move, in words."""
+        return f"P({self.study.labels.options[1]})" if self.measure == "choice" else "the rating"
+
+    @property
     def verdict(self) -> str:
         """Each source's influence, and where groups clearly differ."""
-        what = "P(red)" if self.measure == "choice" else "the rating"
+        what = self.moved
         lines = [f"Influence is how far {what} moves when one source alone is reversed, under {self.name}."]
         for source, rows in self.table.groupby("source", sort=False):
             levels = ", ".join(
-                f"{row.median:.2f}" + ("" if row.group == EVERYONE else f" in {self.group_names[row.group]}")
+                f"{row.median:.2f}" + ("" if row.group == EVERYONE else f" in {self.study.labels.group(row.group)}")
                 for row in rows[rows["kind"] == "group"].itertuples()
             )
             judged = [self._sentence(row) for row in rows.itertuples() if row.conclusion in (HIGHER, LOWER, UNCLEAR)]
-            lines.append(" ".join([f"The influence of {self.source_names[source]} is {levels}.", *judged]))
+            lines.append(" ".join([f"The influence of {self.study.labels.source(source)} is {levels}.", *judged]))
         return unconverged([] if self.converged else [self.name]) + "\n".join([*lines, *self.notes])
 
     def brief(self) -> pd.DataFrame:
         """The table as it is printed."""
-        table = self.table
-        group = table["contrast"].where(table["kind"] == "difference", table["group"].map(self.group_names))
-        shown = table[["source", "median", "lower", "upper", "conclusion"]].copy()
-        shown.insert(1, "group", group)
+        name = self.study.labels.group
+        shown = self.table[["source", "median", "lower", "upper", "conclusion"]].copy()
+        groups = [name(row.group) + f" - {name(row.reference)}" * bool(row.contrast) for row in self.table.itertuples()]
+        shown.insert(1, "group", groups)
         return shown
 
     def _sentence(self, row: Any) -> str:
-        group, reference = self.group_names[row.group], self.group_names[row.reference]
+        group, reference = map(self.study.labels.group, (row.group, row.reference))
         size = f"{row.median:+.2f} ({self.prob:.0%} interval {row.lower:+.2f} to {row.upper:+.2f})"
         if row.conclusion == UNCLEAR:
             return f"The difference between {group} and {reference} is unclear: {size}."
@@ -250,8 +254,7 @@ def _tabulate(fit: Fit, pairs: dict[str, tuple[int, int]], prob: float) -> Influ
         fit.name,
         prob,
         fit.converged,
-        {role: role for role in study.roles},
-        {group: group_name(group) for group in groups},
+        study,
     )
 
 

@@ -42,11 +42,12 @@ class MarginalEffects(Finding):
     name: str
     setting: str
     converged: bool
+    study: Study
 
     @property
     def verdict(self) -> str:
         """What the numbers are."""
-        what = "P(red)" if self.measure == "choice" else "the rating"
+        what = f"P({self.study.labels.options[1]})" if self.measure == "choice" else "the rating"
         return (
             unconverged([] if self.converged else [self.name])
             + f"How far each source moves {what} under {self.name}, from its greenest evidence to its reddest, "
@@ -106,7 +107,7 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
         else "with " + ", ".join(f"{role} otherwise at {value:g} log-odds" for role, value in held.items())
     )
     return MarginalEffects(
-        pd.DataFrame(changes), pd.concat(curves, ignore_index=True), measure, fit.name, setting, fit.converged
+        pd.DataFrame(changes), pd.concat(curves, ignore_index=True), measure, fit.name, setting, fit.converged, study
     )
 
 

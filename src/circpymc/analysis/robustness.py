@@ -12,6 +12,7 @@ from circpymc.analysis.groups import (
     UNCLEAR,
     alike_within_groups,
     direction,
+    find_group,
     group_caution,
     group_pairs,
     grouped_parameters,
@@ -32,7 +33,7 @@ from circpymc.validation.runner import Result, Runner, fingerprint
 
 AS_FITTED = "as fitted"
 CONVERGED, UNCONVERGED = "converged", "unconverged"
-_LABELS = ["conclusion", "kind", "value", "group", "reference"]
+_LABELS = ["kind", "value", "group", "reference"]
 _NUMBERS = ["median", "lower", "upper", "p_greater", "p_mcse"]
 
 
@@ -148,7 +149,8 @@ def robustness(
     claims = read_claims(fit, hypotheses) if hypotheses else []
     if equalities := [each.text for each in claims if each.relation == "="]:
         raise InputError(f"{listed(equalities)} is an equality. State a direction, or a margin with abs(...) < ...")
-    request = _Request(reference, prob, [each.text for each in claims])
+    base = None if reference is None else fit.study.groups[find_group(fit.study, reference)]
+    request = _Request(base, prob, [each.text for each in claims])
     own = _conclusions(fit, request).assign(converged=fit.converged)
     if own.empty:
         raise InputError(f"{fit.name} has no groups, slopes or sources to compare. Give hypotheses to test.")
@@ -162,7 +164,7 @@ def robustness(
         else:
             parts[name] = pd.DataFrame(result).drop(columns="converged").assign(converged=bool(result["converged"]))
             statuses[name] = CONVERGED if result["converged"] else UNCONVERGED
-    table = _side_by_side(parts, prob)
+    table = _side_by_side(parts, fit.study, prob)
     status = pd.Series(statuses, dtype=object, name="status").rename_axis("variant")
     return Robustness(table, _judge(table), status, _notes(fit), fit.name, prob, fit.converged)
 
@@ -215,7 +217,9 @@ def _identity(model: Model) -> list[Any]:
 def _results(
     fit: Fit, wanted: Mapping[str, Model | Fit], request: _Request, settings: Settings, runner: Runner
 ) -> dict[str, Result]:
-    models = {name: each for name, each in wanted.items() if isinstance(each, Model)}
+    pending = ((name, each) for name, each in wanted.items() if isinstance(each, Model))
+    # The largest take longest, so they start first.
+    models = dict(sorted(pending, key=lambda each: -len(each[1].free_parameters)))
     results = {name: _as_result(each, request) for name, each in wanted.items() if isinstance(each, Fit)}
     if models:
         identity = {
@@ -249,7 +253,7 @@ def _conclusions(fit: Fit, request: _Request) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_LABELS, *_NUMBERS])
 
 
-def _differences(fit: Fit, request: _Request) -> Iterator[tuple[str, str, str, Any, Any, np.ndarray]]:
+def _differences(fit: Fit, request: _Request) -> Iterator[tuple[str, str, Any, Any, np.ndarray]]:
     """Each conclusion's labels, and the draws whose sign it is."""
     model, groups, influences = fit.model, fit.study.groups, influence_draws(fit).groups
     by_group = [("influence", INFLUENCE + role, each) for role, each in influences.items() if len(each) > 1]
@@ -257,34 +261,40 @@ def _differences(fit: Fit, request: _Request) -> Iterator[tuple[str, str, str, A
     by_group += [("spread", name, fit.draws[name]) for name in grouped_spreads(model)]
     is_barred = bool(group_caution(fit))
     for kind, name, draws in () if is_barred else by_group:
-        for label, (group, base) in group_pairs(model, request.reference, request.order).items():
-            yield f"{name} ({label})", kind, name, groups[group], groups[base], draws[group] - draws[base]
+        for group, base in group_pairs(model, request.reference, request.order).values():
+            yield kind, name, groups[group], groups[base], draws[group] - draws[base]
     if is_barred or not by_group or request.order:
         for first, second in combinations(influences, 2):
             name = f"{INFLUENCE}{first} - {INFLUENCE}{second}"
-            yield name, "influence", name, "", "", (influences[first] - influences[second]).mean(axis=0)
+            yield "influence", name, "", "", (influences[first] - influences[second]).mean(axis=0)
     for quantity in (each for each in model.quantities if each.kind == "slope"):
         for label, draws in zip(model.labels(quantity), fit.draws[quantity.name], strict=True):
             if not (is_barred and "group" in label):
-                yield label, "slope", label, "", "", draws
+                yield "slope", label, "", "", draws
     for text in request.hypotheses:
         try:
             (claim,) = read_claims(fit, text)
         except InputError:  # The fit itself has been checked, so this is a variant that lacks the value.
             continue
         if not (is_barred and compares_groups(fit, claim)):
-            yield text, "hypothesis", text, "", "", claim_draws(fit, claim) * (1 if claim.relation == ">" else -1)
+            yield "hypothesis", text, "", "", claim_draws(fit, claim) * (1 if claim.relation == ">" else -1)
 
 
-def _side_by_side(parts: Mapping[str, pd.DataFrame], prob: float) -> pd.DataFrame:
+def _side_by_side(parts: Mapping[str, pd.DataFrame], study: Study, prob: float) -> pd.DataFrame:
     table = pd.concat([part.assign(variant=name) for name, part in parts.items()], ignore_index=True)
-    order = pd.Index(parts[AS_FITTED]["conclusion"]).get_indexer(table["conclusion"])
+    name = study.labels.group
+    table["conclusion"] = [
+        row.value + f" ({name(row.group)} - {name(row.reference)})" * bool(row.group) for row in table.itertuples()
+    ]
+    order = pd.Index(table["conclusion"][: len(parts[AS_FITTED])]).get_indexer(table["conclusion"])
     table = table.iloc[np.argsort(order, kind="stable")[np.sum(order < 0) :]].reset_index(drop=True)
+    groups = {str(each): each for each in study.groups}
+    table[["group", "reference"]] = table[["group", "reference"]].astype(object).map(lambda each: groups.get(each, ""))
     table["finding"] = [direction(row) for row in table.to_dict("records")]
     table["agrees"] = table["finding"] == table.groupby("conclusion")["finding"].transform("first")
     margin = (table["p_greater"] - 0.5).abs() - prob / 2
     table["borderline"] = margin.abs() < 2 * table["p_mcse"]
-    return table[["conclusion", "variant", *_LABELS[1:], *_NUMBERS, "finding", "agrees", "borderline", "converged"]]
+    return table[["conclusion", "variant", *_LABELS, *_NUMBERS, "finding", "agrees", "borderline", "converged"]]
 
 
 def _judge(table: pd.DataFrame) -> pd.DataFrame:
@@ -294,7 +304,7 @@ def _judge(table: pd.DataFrame) -> pd.DataFrame:
         against = others[~others["agrees"]]
         shown = against["variant"] + np.where(against["borderline"], " (borderline)", "")
         reasons = [f"{_in_words(each)} under {', '.join(names)}" for each, names in shown.groupby(against["finding"])]
-        rows[name] = dict(own.iloc[0][[*_LABELS[1:], "finding"]]) | {
+        rows[name] = dict(own.iloc[0][[*_LABELS, "finding"]]) | {
             "tested": len(others),
             "holds": len(others) > 0 and against.empty,
             "depends_on": "; ".join(reasons),

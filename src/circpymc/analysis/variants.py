@@ -110,4 +110,4 @@ def _without(study: Study, participants: Any) -> Study:
     is_kept = ~study.participants.isin([labels[name] for name in named])
     if emptied := [each for i, each in enumerate(study.groups) if not is_kept[study.group_of_participant == i].any()]:
         raise InputError(f"That leaves nobody in the group {listed(emptied)}.")
-    return Study.from_columns(study.frame[is_kept[study.participant.codes]], study.columns)
+    return study.without([labels[name] for name in named])

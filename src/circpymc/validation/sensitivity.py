@@ -7,6 +7,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from circpymc.assembly.model import Model, Values, count_draws
+from circpymc.data.study import Study
 from circpymc.errors import check_share
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
@@ -44,6 +45,7 @@ class Sensitivity(Finding):
     name: str
     threshold: float
     converged: bool
+    study: Study
 
     @property
     def flagged(self) -> list[str]:
@@ -117,7 +119,7 @@ def _assess(fit: Fit, threshold: float) -> Sensitivity:
     table["diagnosis"] = np.select(
         [by_prior & is_far, is_vague | (by_prior & ~by_data), by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
     )
-    return Sensitivity(table, expected, pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged)
+    return Sensitivity(table, expected, pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged, fit.study)
 
 
 class _Scaler:
