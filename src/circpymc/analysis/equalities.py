@@ -54,10 +54,7 @@ def on_link_scale(claim: Claim, model: Model) -> Equality:
 
 def weigh_equality(fit: Fit, claim: Claim) -> BayesFactor:
     """The Bayes factor for an equality among a fit's own values."""
-    fit.require_own_model("A Bayes factor")
-    equality, kinds = on_link_scale(claim, fit.model), {each.name: each.kind for each in fit.model.quantities}
-    prior = equality.draws(_prior_values(fit, any(kinds[each.name] == "participant" for each in claim.values)))
-    posterior = equality.draws(fit.draws)
+    posterior, prior = on_link_scale(claim, fit.model).draws(fit.draws), prior_draws(fit, claim)
     if not (np.isfinite(prior).all() and np.isfinite(posterior).all()):
         raise InputError(f"{claim.text!r} is not a number for every value that the prior allows. Check its functions.")
     if np.ptp(np.quantile(prior, [0.25, 0.75])) < 1e-12:
@@ -68,6 +65,14 @@ def weigh_equality(fit: Fit, claim: Claim) -> BayesFactor:
             "equality. Fit the model that says so, and use compare."
         )
     return bayes_factor(posterior, prior)
+
+
+def prior_draws(fit: Fit, claim: Claim) -> np.ndarray:
+    """Draws from the prior of the difference that an equality tests."""
+    fit.require_own_model("A Bayes factor")
+    kinds = {each.name: each.kind for each in fit.model.quantities}
+    values = _prior_values(fit, any(kinds[each.name] == "participant" for each in claim.values))
+    return on_link_scale(claim, fit.model).draws(values)
 
 
 def _link_of(model: Model, name: str) -> Link:

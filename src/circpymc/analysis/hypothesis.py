@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from circpymc.analysis.bayes_factors import LOWER, UPPER, BayesFactor
 from circpymc.analysis.claims import Claim, Vocabulary, evaluate, parse_claim
-from circpymc.analysis.equalities import on_link_scale, weigh_equality
+from circpymc.analysis.equalities import on_link_scale, prior_draws, weigh_equality
 from circpymc.analysis.groups import (
     NOT_JUDGED,
     UNCLEAR,
@@ -22,11 +22,20 @@ from circpymc.analysis.influence import influence_draws, influence_positions, te
 from circpymc.errors import InputError, check_share, listed
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
+from circpymc.models.links import IDENTITY
 
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INFLUENCE = "influence_"
 _MODERATE, _STRONG = 3, 10
 _ESTIMATE = ["median", "lower", "upper"]
+
+
+class Difference(NamedTuple):
+    """Draws of a hypothesis's left side minus its right. An equality's are on the `scale` of its test."""
+
+    posterior: np.ndarray
+    prior: np.ndarray | None = None
+    scale: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,13 +51,13 @@ class Hypotheses(Finding):
         with ``bf01_mcse``; ``bf01_bound``, which is "upper" or "lower" where ``bf01`` is only a bound;
         ``bf01_prior_halved`` and ``bf01_prior_doubled``; and a ``probability`` from even prior odds,
         which is a bound where ``bf01`` is.
-    draws : DataFrame
-        The left side minus the right, with a column for each hypothesis.
+    draws : dict
+        For each hypothesis, the ``posterior`` draws of the difference and, for an equality, the ``prior`` ones.
     notes : list of str
         Limits on what may be concluded.
     """
 
-    draws: pd.DataFrame
+    draws: dict[str, Difference]
     notes: list[str]
     name: str
     prob: float
@@ -123,7 +132,7 @@ def hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, prob: float = 0.9) 
     columns = ["hypothesis", "relation", *_ESTIMATE, "scale", "probability", "p_mcse", *BayesFactor._fields]
     return Hypotheses(
         pd.DataFrame(rows, columns=[*columns, "conclusion"]),
-        pd.DataFrame({text: pd.Series(each) for text, each in draws.items()}),
+        draws,
         [each for each in dict.fromkeys(notes) if each],
         fit.name,
         prob,
@@ -188,7 +197,7 @@ def _vocabulary(fit: Fit) -> Vocabulary:
     }
 
 
-def _order(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], np.ndarray]:
+def _order(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], Difference]:
     draws = claim_draws(fit, claim)
     if np.ptp(draws) == 0:
         raise InputError(f"The model itself settles {claim.text!r}, so the data cannot bear on it.")
@@ -196,25 +205,27 @@ def _order(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], np.ndar
     p = summary["p_greater"] if claim.relation == ">" else 1 - summary["p_greater"]
     is_clear = summary["lower"] > 0 or summary["upper"] < 0
     conclusion = UNCLEAR if not is_clear else SUPPORTED if p > 0.5 else CONTRADICTED
-    return {**summary, "scale": "natural", "probability": p, "conclusion": conclusion}, draws
+    return {**summary, "scale": "natural", "probability": p, "conclusion": conclusion}, Difference(draws)
 
 
-def _weigh(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], np.ndarray]:
+def _weigh(fit: Fit, claim: Claim, prob: float) -> tuple[dict[str, Any], Difference]:
     if any(each.name not in fit.draws for each in claim.values):
         raise InputError(
             "An influence has no prior of its own, and so no Bayes factor. Ask whether a difference is too small to "
             "matter, as in 'abs(influence_self[a] - influence_self[b]) < 0.05'."
         )
     found, equality = weigh_equality(fit, claim), on_link_scale(claim, fit.model)
-    draws = claim_draws(fit, claim) if equality.is_as_written else equality.draws(fit.draws)
+    scale = "" if equality.link == IDENTITY else equality.link.describe("value")
+    tested = Difference(equality.draws(fit.draws), prior_draws(fit, claim), scale)
+    draws = claim_draws(fit, claim) if equality.is_as_written else tested.posterior
     return {
         **sign_summary(draws, fit.run.chains, prob),
         **found._asdict(),
-        "scale": "natural" if equality.is_as_written else equality.link.describe("value"),
+        "scale": "natural" if equality.is_as_written else scale,
         "probability": found.bf01 / (1 + found.bf01),
         "p_mcse": found.bf01_mcse / (1 + found.bf01) ** 2,
         "conclusion": _side(found.bf01, found.bf01_bound),
-    }, draws
+    }, tested
 
 
 def _side(bf01: float, bound: str) -> str:
@@ -227,15 +238,16 @@ def _factor(bf01: float, bound: str) -> str:
     return "" if np.isnan(bf01) else {UPPER: "< ", LOWER: "> ", "": ""}[bound] + f"{float(f'{bf01:.2g}'):g}"
 
 
+def describe_factor(bf01: float, bound: str) -> str:
+    """A Bayes factor or its bound, as in 'BF01 < 0.01'."""
+    return "no Bayes factor" if np.isnan(bf01) else f"BF01 {'' if bound else '= '}{_factor(bf01, bound)}"
+
+
 def _evidence(row: Any) -> str:
     if np.isnan(row.bf01):
         return "neither the prior nor the posterior comes near enough to it for a Bayes factor."
-    size = _factor(row.bf01, row.bf01_bound)
-    text = (
-        f"BF01 {size} (a bound: too few draws come near)"
-        if row.bf01_bound
-        else f"BF01 = {size} (Monte Carlo error {row.bf01_mcse:.1g})"
-    )
+    doubt = "a bound: too few draws come near" if row.bf01_bound else f"Monte Carlo error {row.bf01_mcse:.1g}"
+    text = f"{describe_factor(row.bf01, row.bf01_bound)} ({doubt})"
     if row.conclusion != UNCLEAR:
         strength = "strong" if max(row.bf01, 1 / row.bf01) >= _STRONG else "moderate"
         text += f", {'at least ' * (bool(row.bf01_bound) and strength != 'strong')}{strength} evidence"

@@ -1,19 +1,23 @@
 """The other ways in which a study could as well have been analysed."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from circpymc.analysis.describe import describe
 from circpymc.assembly.model import Model
+from circpymc.data.layouts import LAYOUTS
 from circpymc.data.study import Study, as_study
-from circpymc.errors import InputError, check_choice, listed
+from circpymc.data.table import find_column
+from circpymc.errors import DataError, InputError, check_choice, listed
 from circpymc.inference.fit import prepare
 from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS
 from circpymc.models.priors import PRIOR_SETS
 from circpymc.models.specification import OPTION_NAMES, specify
 
-KINDS = ("priors", "floor", "agents", "noise", "flagged")
+KINDS = ("priors", "floor", "agents", "noise", "evidence", "flagged")
 _NOISE = ("lapse", "inverse_temperature")
 # Whether each rival gets response noise: one that cannot overcount has no other way to be decisive.
 _RIVALS = {"ci_loops": False, "ci_full": False, "weighted_bayes": True}
@@ -92,10 +96,24 @@ def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
     elif kind == "noise" and noise:
         has_noise = all(getattr(options, name) for name in noise)
         yield "no response noise" if has_noise else "response noise", dict.fromkeys(noise, not has_noise)
+    elif kind == "evidence":
+        for name, study in _other_readings(fit.study):
+            yield f"the {name} layout", {"data": study, "response": options.response}
     elif kind == "flagged":
         flags = describe(fit.study).participants["flag"]
         if (flags != "").any():
             yield "without the flagged", {"without": list(flags.index[flags != ""])}
+
+
+def _other_readings(study: Study) -> Iterator[tuple[str, Study]]:
+    """A study of a ready layout, under each other one that reads the same columns, and perhaps more or fewer."""
+    own = study.columns
+    for name, sources in LAYOUTS.items() if own.sources in LAYOUTS.values() else ():
+        columns = replace(own, sources=sources)
+        is_there = all(find_column(study.frame, each) is not None for each in columns.evidence)
+        if sources != own.sources and is_there and set(columns.evidence) & set(own.evidence):
+            with suppress(DataError):  # Columns that the study never used may hold anything.
+                yield name, Study.from_columns(study.all_rows, columns)
 
 
 def _assumptions(model: Model) -> tuple[Any, ...]:

@@ -1,3 +1,96 @@
 """The commands that put questions to a saved fit."""
 
-COMMANDS = ()
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import circpymc as cp
+from circpymc.cli import options
+from circpymc.cli.analysing import load_fits
+from circpymc.cli.options import Output, Replicating, check_output
+from circpymc.errors import InputError
+from circpymc.files import write_atomically
+
+SavedFit = Annotated[Path, Argument(metavar="FIT", help="A saved fit (.nc).")]
+Reference = Annotated[str | None, Option(help="The group that is subtracted. By default, the first.")]
+Mass = Annotated[float, Option(help="The mass of the intervals.")]
+
+
+def influence(fit: SavedFit, output: Output, reference: Reference = None, prob: Mass = 0.9) -> None:
+    """Find how far each source moves people's responses, and whether the groups differ in that."""
+    output.show(cp.analysis.influence(_load(fit), reference=reference, prob=prob), "influence")
+
+
+def contrasts(
+    fit: SavedFit,
+    reference: Reference = None,
+    prob: Mass = 0.9,
+    bayes_factors: Annotated[bool, Option("--bayes-factors", help="Add the evidence that groups are equal.")] = False,
+    out: Annotated[Path | None, Option(help="A CSV file for the table.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Compare each pair of groups on each parameter and spread."""
+    if out is not None:
+        check_output(out, overwrite)
+    from circpymc.inference.findings import number, unconverged
+    from circpymc.reporting.tables import to_csv
+
+    loaded = _load(fit)
+    table = cp.contrasts(loaded, reference=reference, prob=prob, bayes_factors=bayes_factors)
+    shown = table.filter(["parameter", "contrast", "median", "lower", "upper", "p_greater", "bf01", "bf01_bound"])
+    caution = f"{table['caution'].iloc[0]}\n" if "caution" in table else ""
+    heading = unconverged([] if loaded.converged else [loaded.name]) + caution
+    print(heading + shown.to_string(index=False, float_format=number))
+    if out is not None:
+        write_atomically(out, to_csv(table))
+    if not loaded.converged:
+        raise Exit(options.NOT_CONVERGED)
+
+
+def hypothesis(
+    fit: SavedFit,
+    hypotheses: Annotated[
+        list[str], Argument(metavar="HYPOTHESIS...", help="In quotes, as in 'w_self[patient] > w_self[control]'.")
+    ],
+    output: Output,
+    prob: Mass = 0.9,
+) -> None:
+    """Give the probability of an inequality among a fit's values, or the Bayes factor of an equality."""
+    output.show(cp.hypothesis(_load(fit), hypotheses, prob=prob), "hypothesis")
+
+
+def robustness(
+    fit: SavedFit,
+    replicating: Replicating,
+    output: Output,
+    vary: Annotated[
+        list[str] | None, Option(help="priors, floor, agents, noise, evidence or flagged; repeat it. By default, all.")
+    ] = None,
+    against: Annotated[
+        list[Path] | None, Option(help="A saved fit to use as a variant, in place of refitting; repeat it.")
+    ] = None,
+    claim: Annotated[
+        list[str] | None, Option("--hypothesis", help="A further inequality to follow; repeat it.")
+    ] = None,
+    reference: Reference = None,
+    prob: Mass = 0.9,
+) -> None:
+    """Refit a model in other reasonable ways, and find which of its conclusions hold."""
+    if vary and against:
+        raise InputError("Give --vary or --against, not both.")
+    loaded = _load(fit)
+    names = [path.stem for path in against or []]
+    names = names if len(set(names)) == len(names) else [str(path) for path in against or []]
+    variants: Any = dict(zip(names, map(_load, against or []), strict=True)) or vary
+    result = cp.robustness(
+        loaded, variants, hypotheses=claim or (), reference=reference, prob=prob, **replicating.arguments()
+    )
+    output.show(result, "robustness")
+
+
+def _load(path: Path) -> Any:
+    return load_fits([path])[0]
+
+
+COMMANDS = (influence, contrasts, hypothesis, robustness)

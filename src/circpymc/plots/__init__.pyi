@@ -21,3 +21,6 @@ from .plans import model_recovery as model_recovery
 from .plans import model_selection as model_selection
 from .plans import power as power
 from .plans import reliability as reliability
+from .questions import hypothesis as hypothesis
+from .questions import influence as influence
+from .questions import robustness as robustness

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from circpymc.assembly.model import Model, Values, count_draws
 from circpymc.data.study import Study
 from circpymc.errors import check_share
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
+from circpymc.inference.log_prior import log_priors
+from circpymc.inference.person_likelihood import log_likelihood_by_person
 from circpymc.inference.result import Fit, as_fit
 from circpymc.sampling.settings import child_seed
 
@@ -22,6 +23,7 @@ _SENTENCES = {
 }
 _POWERS = (0.99, 1.01)
 _PRIOR_DRAWS = 4000
+_SEED_STREAM = 104
 _WEAK_CONTRACTION = 0.25
 _PRIOR_TAIL, _PRIOR_FLANK = 0.01, 0.2
 
@@ -70,7 +72,8 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
 
     The prior and the likelihood are each raised to a power near 1, by importance sampling, and the
     posterior's change is measured as in ArviZ's ``psense``. In a hierarchical model only the top
-    priors are scaled, not the population that participants are drawn from.
+    priors are scaled, not the population that participants are drawn from. Correlations have
+    LKJ's density, whatever the order of the effects.
 
     Parameters
     ----------
@@ -81,10 +84,15 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
     Returns
     -------
     Sensitivity
+
+    Examples
+    --------
+    >>> cp.validation.sensitivity(fit).flagged
     """
     check_share("threshold", threshold)
+    as_fit(fit).require_own_model("Prior sensitivity")
     key = ("sensitivity", threshold)
-    if key not in as_fit(fit).cache:
+    if key not in fit.cache:
         fit.cache[key] = _assess(fit, threshold)
     return fit.cache[key]
 
@@ -92,7 +100,7 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
 def _assess(fit: Fit, threshold: float) -> Sensitivity:
     model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
     shown = model.headline
-    rng = np.random.default_rng(child_seed(fit.run.seed, 104))
+    rng = np.random.default_rng(child_seed(fit.run.seed, _SEED_STREAM))
     prior = model.report(
         model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown)
     )
@@ -129,29 +137,15 @@ class _Scaler:
         model, state = fit.model, fit.state
         self._shape = (fit.run.chains, fit.run.draws)
         # Unpooled participants are separate problems: scaling the others would only add noise.
-        self._is_separate = bool(state) and model.regression.is_unpooled
-        priors = [each.prior.log_density(state[each.key], on_link_scale=False) for each in model.structure.blocks]
-        self._densities = {
-            "prior": np.sum(priors, axis=0)
-            if self._is_separate
-            else np.atleast_2d(sum(each.sum(axis=0) for each in priors)),
-            "likelihood": self._log_likelihood(model, fit),
-        }
+        self._is_separate = bool(state) and all(each.kind == "participant" for each in model.quantities)
+        priors = list(log_priors(model, state).values())
+        likelihood = log_likelihood_by_person(model, state, fit.run.cores)
+        if self._is_separate:
+            self._densities = {"prior": np.sum(priors, axis=0), "likelihood": likelihood}
+        else:
+            prior = np.atleast_2d(sum(each.sum(axis=0) for each in priors))
+            self._densities = {"prior": prior, "likelihood": likelihood.sum(axis=0, keepdims=True)}
         self._weights: dict[tuple[str, int], list[np.ndarray] | None] = {}
-
-    def _log_likelihood(self, model: Model, fit: Fit) -> np.ndarray:
-        cells = model.collapse(fit.study.observed)
-        trials = cells.trials.total()
-        owner = model.study.participant.codes[cells.trials.example] * self._is_separate
-        totals = np.zeros((owner.max() + 1, count_draws(fit.state)))
-
-        def by_owner(part: slice, values: Values) -> tuple[np.ndarray, np.ndarray]:
-            people = np.unique(owner[part])
-            return people, (trials[part] * (owner[part] == people[:, None])) @ values["log_density"]
-
-        for people, sums in model.reduce_chunks("log_density", cells.arrays, fit.state, by_owner, fit.run.cores):
-            totals[people] += sums
-        return totals
 
     def sensitivities(self, draws: np.ndarray, participant: int | None) -> dict[str, float]:
         row = participant if self._is_separate and participant is not None else 0

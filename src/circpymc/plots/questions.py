@@ -1,0 +1,167 @@
+"""Influence, robustness, hypotheses, scores and classification."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from circpymc import analysis
+from circpymc.analysis.groups import HIGHER, LOWER, NOT_JUDGED, UNCLEAR
+from circpymc.analysis.hypothesis import INFLUENCE, Hypotheses, describe_factor
+from circpymc.analysis.influence import EVERYONE, Influence
+from circpymc.analysis.robustness import AS_FITTED, Robustness
+from circpymc.inference.result import Fit
+from circpymc.plots import style
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_MOST_COLUMNS = 3
+
+
+def influence(fit: Fit | Influence, *, ax: style.Where = None) -> Figure:
+    """Draw each source's influence in each group, with the participants' own behind it.
+
+    Parameters
+    ----------
+    fit : Fit, or the result of `circpymc.analysis.influence`
+    ax : Axes or list of Axes, optional
+        Your own panels, one for each source.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> cp.plots.influence(fit).savefig("influence.png")
+    """
+    result = analysis.influence(fit) if isinstance(fit, Fit) else style.expect(fit, Influence, "influence")
+    labels, parts = result.study.labels, result.table.groupby("source", sort=False)
+    groups = result.table.loc[result.table["kind"] == "group", "group"].unique()
+    size = (max(2.9, 0.5 * len(groups)), 2.9)
+    figure, axes = style.panels(len(parts), columns=_MOST_COLUMNS, size=size, ax=ax, sharey=True)
+    lowest = min(0.0, result.table.loc[result.table["kind"] == "group", "lower"].min(), *result.participants["median"])
+    for panel, (source, rows) in zip(axes, parts, strict=True):
+        people = result.participants[result.participants["source"] == source]
+        for i, row in enumerate(rows[rows["kind"] == "group"].itertuples()):
+            own = people.loc[people["group"] == row.group, "median"]
+            across = i - 0.32 + 0.3 * (np.arange(len(own)) * _GOLDEN_RATIO % 1)
+            panel.plot(across, own, ".", color=style.colour(i), alpha=0.4, markersize=4, markeredgewidth=0)
+            place = i + 0.14 * bool(len(own))
+            panel.vlines(place, row.lower, row.upper, color=style.colour(i), linewidth=2)
+            panel.plot(place, row.median, markersize=6, **style.look(i))
+        panel.set(xlim=(-0.6, len(groups) - 0.4), ylim=(lowest - 0.03, 1.03))
+        style.ticks(
+            panel, range(len(groups)), ("everyone" if each == EVERYONE else labels.group(each) for each in groups)
+        )
+        title, differences = labels.source(source), rows[rows["kind"] == "difference"]
+        if len(differences) == 1 and (row := differences.iloc[0])["conclusion"] != NOT_JUDGED:
+            title += f"\ndifference {row['median']:+.2f} ({row['lower']:+.2f} to {row['upper']:+.2f})"
+        style.label(panel, title, y=f"change in {result.moved} when reversed" if panel is axes[0] else None)
+    legend = {f"population mean, {result.prob:.0%} interval": {"color": style.GREY, "marker": "o"}}
+    if len(result.participants):
+        legend["one participant"] = {"color": style.GREY, "marker": ".", "linestyle": ""}
+    title = f"Each source's influence under {result.name}"
+    return style.finish(figure, title, legend, converged=result.converged, ax=ax)
+
+
+def robustness(result: Robustness, *, ax: style.Where = None) -> Figure:
+    """Draw each conclusion's estimate under every variant.
+
+    Parameters
+    ----------
+    result : Robustness
+        From `circpymc.robustness`.
+    ax : Axes or list of Axes, optional
+        Your own panels, one for each conclusion.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> cp.plots.robustness(cp.robustness(fit))
+    """
+    table = style.expect(result, Robustness, "robustness").table
+    variants = [AS_FITTED, *(each for each in result.variants.index if (table["variant"] == each).any())]
+    shown = result.conclusions[: style.MOST_PANELS]
+    size = (2.7, 0.95 + 0.22 * len(variants))
+    figure, axes = style.panels(len(shown), columns=_MOST_COLUMNS, size=size, ax=ax, sharey=True)
+    looks = {
+        "the same finding": style.look(0),
+        "another finding": style.look(1),
+        "unconverged, so not counted": {"color": style.LIGHT, "marker": "x"},
+    }
+    used = set()
+    for panel, (name, conclusion) in zip(axes, shown.iterrows(), strict=True):
+        rows = table[table["conclusion"] == name]
+        kinds = np.where(rows["converged"], ~rows["agrees"], 2)
+        panel.axvline(0, color=style.LIGHT)
+        for kind, own in rows.groupby(kinds):
+            used.add(list(looks)[kind])
+            style.whiskers(panel, [variants.index(each) for each in own["variant"]], own, **list(looks.values())[kind])
+        style.rows(panel, [style.wrapped(each, 36) for each in variants])
+        value = conclusion["value"]
+        subject = value if conclusion["kind"] == "hypothesis" else style.readable(value)
+        if conclusion["kind"] == "influence":
+            subject = value.replace(INFLUENCE, "influence of ")
+        style.label(panel, f"{subject}\n{_outcome(conclusion)}", name.removeprefix(value).strip()[1:-1] or None)
+    if ax is None:
+        style.widen_for_rows(figure, (each[:36] for each in variants))
+    title = f"The conclusions of {result.name} under other assumptions, with {result.prob:.0%} intervals"
+    legend = {name: look for name, look in looks.items() if name in used}
+    return style.finish(figure, title, legend, converged=result.converged, ax=ax)
+
+
+def _outcome(conclusion: dict[str, object]) -> str:
+    if not conclusion["holds"]:
+        return "DEPENDS" if conclusion["tested"] else "untested"
+    return {HIGHER: "holds", LOWER: "holds", UNCLEAR: "unclear throughout"}[str(conclusion["finding"])]
+
+
+def hypothesis(result: Hypotheses, *, ax: style.Where = None) -> Figure:
+    """Draw each hypothesis's left side minus its right, with its probability or its Bayes factor.
+
+    An equality is drawn on the scale of its test, over its prior: BF01 is the ratio of the two heights at 0.
+
+    Parameters
+    ----------
+    result : Hypotheses
+        From `circpymc.hypothesis`.
+    ax : Axes or list of Axes, optional
+        Your own panels, one for each hypothesis.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> cp.plots.hypothesis(cp.hypothesis(fit, "w_self[patient] = w_self[control]"))
+    """
+    table = style.expect(result, Hypotheses, "hypothesis").table[: style.MOST_PANELS]
+    figure, axes = style.panels(len(table), columns=_MOST_COLUMNS, size=(3.4, 2.4), ax=ax)
+    for panel, row in zip(axes, table.itertuples(), strict=True):
+        drawn = result.draws[row.hypothesis]
+        if drawn.prior is not None:
+            _prior_behind(panel, drawn.prior, drawn.posterior)
+        style.density(panel, drawn.posterior, style.colour(0))
+        panel.axvline(0, color="black", linewidth=0.8)
+        panel.set_ylim(bottom=0)
+        weight = (
+            f"probability {row.probability:.2f}" if row.relation != "=" else describe_factor(row.bf01, row.bf01_bound)
+        )
+        outcome = row.conclusion if row.conclusion == NOT_JUDGED else f"{row.conclusion}: {weight}"
+        style.label(panel, f"{row.hypothesis}\n{outcome}", f"left − right{drawn.scale and ', as ' + drawn.scale}")
+    legend = {"posterior": {"color": style.colour(0)}, "prior": {"color": style.GREY}}
+    has_priors = (table["relation"] == "=").any()
+    title = f"Hypotheses about {result.name}"
+    return style.finish(figure, title, legend if has_priors else None, converged=result.converged, ax=ax)
+
+
+def _prior_behind(panel: Axes, prior: np.ndarray, posterior: np.ndarray) -> None:
+    """The prior's density, where the posterior and 0 are."""
+    low, high = np.quantile(posterior, [0.002, 0.998])
+    low, high = min(low, 0), max(high, 0)
+    edges = np.linspace(low - (high - low) / 4, high + (high - low) / 4, 16)
+    heights = np.histogram(prior, edges)[0] / (len(prior) * np.diff(edges))
+    panel.plot((edges[1:] + edges[:-1]) / 2, heights, color=style.GREY, linewidth=1.3)
