@@ -1,7 +1,12 @@
 import contextlib
+import gzip
+import struct
 
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -136,6 +141,7 @@ def test_ids_keep_their_spelling(clean, tmp_path):
         (lambda f: csv(f) + csv(f[f.columns[::-1]]), "second header"),
         (lambda f: csv(f).replace(".", ","), "more cells than the header"),
         (lambda f: csv(f, header=False), "no header row"),
+        (lambda f: csv(f.assign(Self="few", Others="many"), header=False), "no header row"),
         (lambda f: csv(f).replace("Others", "Self"), "more than one column"),
         (lambda f: csv(f.assign(Self=f.Self * 100)), "Divide percentages"),
         (lambda f: csv(f) + '1,"0.5', "stray quote"),
@@ -184,7 +190,7 @@ PIECES = st.sampled_from(
 @given(
     st.one_of(st.binary(max_size=200), st.lists(PIECES, max_size=60).map(lambda parts: "".join(parts).encode())),
     st.booleans(),
-    st.sampled_from([".csv", ".csv", ".xlsx", ".parquet"]),
+    st.sampled_from([".csv", ".csv", ".xlsx", ".parquet", ".xls", ".sav", ".dta", ".feather", ".csv.gz", ".json"]),
 )
 def test_any_bytes_give_a_study_or_our_own_error(tmp_path, content, with_header, suffix):
     path = tmp_path / f"fuzz{suffix}"
@@ -201,12 +207,63 @@ def test_two_stray_quotes_do_not_swallow_rows(clean, tmp_path, last):
         cp.Study(tmp_path / "a.csv")
 
 
-def test_nothing_in_a_folder_is_passed_over_silently(clean, tmp_path):
-    trials = clean.drop(columns=["SubjectPair", "Trial"])
-    for name, rows in (("a.csv", trials), ("b.csv", trials), ("c.txt", trials), ("d.csv", trials[:0])):
-        rows.to_csv(tmp_path / name, index=False)
-    notes = " ".join(cp.Study(tmp_path).notes)
-    assert all(each in notes for each in ("named after the file", "'c.txt'", "d.csv has a header and no trials"))
-    trials.rename(columns={"RedChoice": "key"}).to_csv(tmp_path / "d.csv", index=False)
-    with pytest.raises(cp.DataError, match=r"'RedChoice' is missing from d\.csv"):
-        cp.Study(tmp_path)
+def xls(frame, path):
+    """The oldest kind of workbook, whose records are simple enough to write here."""
+    records = [struct.pack("<4H", 0x09, 4, 2, 0x10)]
+    for i, row in enumerate([frame.columns, *frame.to_numpy()]):
+        for j, cell in enumerate(row):
+            kind, value = (
+                (4, bytes([len(cell)]) + cell.encode()) if isinstance(cell, str) else (3, struct.pack("<d", cell))
+            )
+            records.append(struct.pack("<4H3x", kind, 7 + len(value), i, j) + value)
+    path.write_bytes(b"".join([*records, struct.pack("<2H", 0x0A, 0)]))
+
+
+WRITERS = {
+    **dict.fromkeys([".csv.gz", ".csv.bz2", ".csv.xz", ".zip"], lambda f, path: f.to_csv(path, index=False)),
+    ".tsv.gz": lambda f, path: f.to_csv(path, sep="\t", index=False),
+    ".feather": lambda f, path: f.to_feather(path),
+    ".dta": lambda f, path: f.astype({"Self": "float32"}).to_stata(path, write_index=False),
+    ".sav": lambda f, path: pyreadstat.write_sav(f, path),
+    ".json": lambda f, path: f.to_json(path, orient="records"),
+    ".xls": xls,
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_each_kind_of_file_gives_the_same_study_and_names_its_damage(clean, tmp_path, suffix):
+    WRITERS[suffix](clean, path := tmp_path / f"a{suffix}")
+    assert contents(cp.Study(path)) == contents(cp.Study(clean))
+    path.write_bytes(path.read_bytes()[:150])
+    with pytest.raises(cp.DataError, match=r"is not (a )?sound"):
+        cp.Study(path)
+
+
+def test_a_misnamed_file_is_not_blamed_on_its_encoding(clean, tmp_path):
+    (tmp_path / "a.csv").write_bytes(gzip.compress(csv(clean).encode()))
+    with pytest.raises(cp.DataError, match="compressed with gzip"):
+        cp.Study(tmp_path / "a.csv")
+    (tmp_path / "a.xls").write_text(csv(clean, sep="\t"))
+    with pytest.raises(cp.DataError, match="If it is text"):
+        cp.Study(tmp_path / "a.xls")
+
+
+def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 10_000)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n" * 100_000))
+    with pytest.raises(cp.InputError, match="once unpacked"):
+        cp.read_trials(tmp_path / "a.csv.gz")
+
+
+def test_spss_codes_are_read_and_their_labels_name_the_groups(clean, tmp_path):
+    coded = clean.assign(Group=(clean.Group == "control") + 1)
+    labels = {"Group": {1: "cases", 2: "comparison"}, "RedChoice": {0: "green", 1: "red"}}
+    pyreadstat.write_sav(coded, tmp_path / "a.sav", variable_value_labels=labels)
+    study = cp.Study(tmp_path / "a.sav")
+    assert contents(study) == contents(cp.Study(coded))
+    assert [study.labels.group(each) for each in study.groups] == ["cases", "comparison"]
+
+
+@pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.table])
+def test_other_libraries_frames(clean, convert):
+    assert contents(cp.Study(convert(clean))) == contents(cp.Study(clean))

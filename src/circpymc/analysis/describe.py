@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from circpymc.data.curves import curve_points, evidence_levels
 from circpymc.data.distinct import distinct
+from circpymc.data.meaning import agreement, swapped_keys
+from circpymc.data.responses import DREW_AGAIN
 from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, check_choice, counted, listed
 from circpymc.inference.findings import Finding
 from circpymc.inference.intervals import share_error
 
-_CHANCE = 0.05
+_FEWEST_ANSWERS = 10
 _SCORING = {
     "exclude": "trials on which the evidence is tied are left out",
     "half": "a tie scores one half",
@@ -30,7 +31,7 @@ class Description(Finding):
     table : DataFrame
         For each group: its size, and the mean and SD of its participants' accuracy.
     participants : DataFrame
-        Each participant's trials, share of red, accuracy and ``flag``.
+        Each participant's trials, share of red, accuracy and ``flag``; in draws to decision, mean ``draws``.
     evidence : DataFrame
         How many trials each source spent at each level of evidence.
     curves : DataFrame
@@ -53,11 +54,16 @@ class Description(Finding):
             lines.append(
                 f"{counted(len(people), 'participant')} flagged, not removed ({flag}): {listed(people.index, 10)}."
             )
+        if (doubt := swapped_keys(self.study)) is not None:
+            lines.append(doubt)
         return "\n".join([*lines, f"Accuracy is agreement with the summed evidence; {_SCORING[self.ties]}."])
 
 
 def describe(data: Data, *, ties: str = "exclude") -> Description:
-    """Describe a study, and flag participants who seem to guess or never vary.
+    """Describe a study, and flag participants who never vary or follow no source.
+
+    Someone who agrees with any one source, or with their sum, more often than a guesser would
+    (p < 0.05) is not flagged as guessing. Nor is anyone who gave under ten answers.
 
     Parameters
     ----------
@@ -69,10 +75,17 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
     Returns
     -------
     Description
+
+    Examples
+    --------
+    >>> cp.describe(cp.example_study()).participants.query("flag != ''")
     """
     check_choice("treatment of ties", ties, _SCORING)
     study = as_study(data)
-    measure = "choice" if "choice" in study.observed else "rating"
+    is_of_choice = any(scale.of_choice for scale in study.scales.values())
+    measure = "choice" if "choice" in study.observed and not is_of_choice else "rating"
+    if measure not in study.observed:
+        raise InputError("describe needs choices or ratings. Name their column: Study(data, choice=...).")
     participants = _participants(study, study.observed[measure], ties)
     by_group = participants.groupby("group", observed=True, sort=False)
     table = by_group.agg(
@@ -81,6 +94,8 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
         accuracy=("accuracy", "mean"),
         accuracy_sd=("accuracy", "std"),
     )
+    if "draws" in participants:
+        table["draws"] = by_group["draws"].mean()
     levels = [
         pd.Series(evidence_levels(values, bins=15)).value_counts().sort_index()
         for values in study.log_odds_by_role().values()
@@ -92,21 +107,23 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
 def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame:
     people = distinct([study.participant.codes], len(study))
     said, side = (np.sign(response - 0.5), np.sign(np.round(sum(study.log_odds_by_role().values()), 9)))
-    decided, correct = people.total(said * side != 0), people.total(said * side > 0)
     scored = np.where(_items_lean_red(study), 1, -1) if ties == "chapter" else side
-    counts = (scored != 0) | (ties == "half")
+    is_answer = response != DREW_AGAIN if study.columns.draws_to_decision else np.ones(len(study), bool)
+    counts = ((scored != 0) | (ties == "half")) & is_answer
     with np.errstate(invalid="ignore"):
         accuracy = people.total(counts * (said * scored + 1) / 2) / people.total(counts)
-    trials, mean = people.total(), people.total(response) / people.total()
-    never_varies = (people.total((response - mean[people.code]) ** 2) < 1e-12) & (trials > 1)
-    too_many_right = special.bdtrc(correct - 1, decided.astype(int), 0.5) < _CHANCE
-    too_many_wrong = special.bdtr(correct, decided.astype(int), 0.5) < _CHANCE
+        mean = people.total(response * is_answer) / people.total(is_answer)
+    trials, answers = people.total(), people.total(is_answer)
+    never_varies = people.total(is_answer * (response - mean[people.code]) ** 2) < 1e-12
+    follows, goes_against = agreement(study)
+    # With few answers, even someone who follows a source every time cannot be told from a guesser.
+    is_enough = answers >= _FEWEST_ANSWERS
     flag = np.select(
-        [never_varies, too_many_wrong, ~too_many_right],
+        [never_varies & is_enough, goes_against, ~follows & is_enough],
         ["never varies", "goes against the evidence", "no better than guessing"],
         "",
     )
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "group": study.groups[study.group_of_participant],
             "trials": trials.astype(int),
@@ -117,6 +134,9 @@ def _participants(study: Study, response: np.ndarray, ties: str) -> pd.DataFrame
         },
         study.participants.rename("participant"),
     )
+    if study.sequences is not None and study.columns.draws_to_decision:
+        table.insert(2, "draws", trials / study.sequences.labels["participant"].value_counts(sort=False).to_numpy())
+    return table
 
 
 def _items_lean_red(study: Study) -> np.ndarray:

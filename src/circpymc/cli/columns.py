@@ -102,8 +102,8 @@ class ColumnOptions:
         return circpymc.Study(
             path,
             sources=self._sources() or None,
-            rating=scale_of(self.rating) or scale_of(self.rating_of_choice, of_choice=True),
-            confidence=scale_of(self.confidence),
+            rating=_scale(self.rating) or _scale(self.rating_of_choice, of_choice=True),
+            confidence=_scale(self.confidence),
             draws_to_decision=self.draw_again or self.draws_to_decision,
             participant=False if self.no_participants else self.participant,
             site=self.site if self.site_check else False,
@@ -148,7 +148,7 @@ class ColumnOptions:
         return sources
 
 
-def scale_of(text: str | None, *, of_choice: bool = False) -> Any:
+def _scale(text: str | None, *, of_choice: bool = False) -> Any:
     """The `Scale` that COLUMN,LOW,HIGH,STEP states."""
     from circpymc.data.scales import Scale
 

@@ -18,6 +18,9 @@ TrialGrid = Annotated[list[int] | None, Option(help="Trials for each participant
 Candidates = Annotated[
     list[str] | None, Option("--model", help="A candidate; repeat it. By default, the chapter's four log-odds agents.")
 ]
+Sizes = Annotated[
+    list[str] | None, Option(metavar="[GROUP=]N", help="The number of participants, or a group's; repeat it.")
+]
 Target = Annotated[float, Option(help="The value to reach.")]
 
 
@@ -41,39 +44,78 @@ class Assumed(Modelling):
 
 def design(
     out: CsvFile,
-    participants: Annotated[
-        list[str] | None,
-        Option(metavar="GROUP=N", help="A group and its size; repeat it. By default, one participant."),
-    ] = None,
+    participants: Sizes = None,
+    task: Annotated[str, Option(help="crossed, beads or reversals.")] = "crossed",
     levels: Annotated[
         list[str] | None,
         Option(metavar="SOURCE=A,B,...", help="A source's levels; repeat it. By default, the marble task's."),
     ] = None,
-    scale: Annotated[str, Option(help="What the levels are: counts, probability or log_odds.")] = "counts",
-    items: Annotated[int, Option(help="The number of items behind a count.")] = 8,
-    repetitions: Annotated[int, Option(help="How often each participant meets each cell.")] = 3,
+    scale: Annotated[str | None, Option(help="What the levels are: counts (default), probability or log_odds.")] = None,
+    items: Annotated[int | None, Option(help="The number of items behind a count. By default 8.")] = None,
+    repetitions: Annotated[int | None, Option(help="How often each participant meets each cell. By default 3.")] = None,
+    sequences: Annotated[int | None, Option(help="The number of sequences of beads.")] = None,
+    steps: Annotated[int | None, Option(help="The length of each sequence.")] = None,
+    ratio: Annotated[list[float] | None, Option(help="The share of its own colour in a jar; repeat it.")] = None,
+    hazard: Annotated[float | None, Option(help="The chance that the jar changes before a step.")] = None,
+    answers: Annotated[
+        str | None, Option(help="every, last or decision. Read the last kind with --draws-to-decision.")
+    ] = None,
+    seed: options.Seed = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a design: every participant meets every combination of evidence."""
+    """Write a design: every combination of evidence, or sequences of beads, for every participant."""
     options.check_output(out, overwrite)
-    sizes: Any = {name: int(size) if size.isdecimal() else size for name, size in options.pairs(participants)}
     crossed = {name: [options.number(each) for each in text.split(",")] for name, text in options.pairs(levels)}
-    write_table(
-        out, cp.design(crossed or None, scale=scale, n=items, repetitions=repetitions, participants=sizes or 1).frame
+    planned = cp.design(
+        crossed or None,
+        task=task,
+        participants=_sizes(participants) or 1,
+        scale=scale,
+        n=items,
+        repetitions=repetitions,
+        sequences=sequences,
+        steps=steps,
+        ratio=ratio or None,
+        hazard=hazard,
+        answers=answers,
+        seed=seed,
     )
+    write_table(out, planned.all_rows)
 
 
 def design_from(
     file: options.Design,
     out: CsvFile,
     columns: ColumnOptions,
-    participants: Annotated[int | None, Option(help="Participants in each group.")] = None,
+    participants: Sizes = None,
     trials: Annotated[int | None, Option(help="Trials for each participant.")] = None,
+    repetitions: Annotated[int | None, Option(help="How often each participant meets each cell or sequence.")] = None,
+    sequences: Annotated[int | None, Option(help="Sequences for each participant.")] = None,
+    keep: Annotated[list[str] | None, Option(help="A further column to keep, such as a covariate; repeat it.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a study's design, without its responses, at another size."""
+    """Write a study's design, without its responses or unused columns, at another size."""
     options.check_output(out, overwrite)
-    write_table(out, cp.design_from(_study(columns, file), participants=participants, trials=trials).frame)
+    study = _study(columns, file)
+    # A saved fit has no other columns than its formulas'.
+    kept = [*(keep or []), *(study.unused_columns if file.suffix == ".nc" else [])]
+    write_table(
+        out,
+        cp.design_from(
+            study,
+            participants=_sizes(participants),
+            keep=kept,
+            trials=trials,
+            repetitions=repetitions,
+            sequences=sequences,
+        ).all_rows,
+    )
+
+
+def _sizes(texts: list[str] | None) -> Any:
+    if texts and len(texts) == 1 and texts[0].isdecimal():
+        return int(texts[0])
+    return {name: int(size) if size.isdecimal() else size for name, size in options.pairs(texts)} or None
 
 
 def _study(columns: ColumnOptions, file: Path) -> Any:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from circpymc.data import counting, layouts, meaning
+from circpymc.data.distinct import distinct
 from circpymc.data.labels import check_labels, has_marble_groups
 from circpymc.data.layouts import Columns
 from circpymc.data.people_table import join_people
-from circpymc.data.reading import FILE_ROW, Trials, as_frame
+from circpymc.data.reading import Trials, as_frame
 from circpymc.data.recognising import find_participant, settle_columns
 from circpymc.data.selection import select_rows, selecting_columns
 from circpymc.data.table import READING, Table, find_column
 from circpymc.data.text import header_key
-from circpymc.errors import counted
+from circpymc.errors import DataError, counted, listed
 
 if TYPE_CHECKING:
     from circpymc.data.study import Study
@@ -33,40 +34,54 @@ def admit(
     sheet: str | None,
 ) -> None:
     """Fill `study` from `Study`'s arguments."""
-    table = _table(data, encoding, sheet)
-    if (people := table.frame.attrs.get(READING, {}).get("people") if people is None else people) is not None:
+    table, reading = _table(data, people, encoding, sheet)
+    if people is None and (people := reading.get("people")) is not None:
+        table.notes.append("Joined the dataset's participants.tsv.")
+    if people is not None:
         participant = stated["participant"] or find_participant(table.frame)
         others = (stated["group"] or find_column(table.frame, *layouts.GROUP_NAMES), stated["site"] or None)
-        table.frame = join_people(table, as_frame(people, encoding), participant, others)
+        people = as_frame(people, encoding)
+        reading["value_labels"] = people.attrs.get(READING, {}).get("value_labels", {}) | reading.get(
+            "value_labels", {}
+        )
+        table.frame = join_people(table, people, participant, others)
     table, rows = _selected(table, stated["where"])
     columns = counting.with_restarts(table, settle_columns(table.frame, layout, stated), stated)
-    _read(study, table, columns, has_responses, rows, stated)
-    check_labels(study)
-    if has_marble_groups(study) and "groups" not in columns.labels:
+    _read(study, table, columns, has_responses, rows, stated, reading)
+    if stated["labels"]:
+        check_labels(study)
+    names = reading.get("value_labels", {}).get(columns.group and find_column(study.frame, columns.group))
+    if names and "groups" not in columns.labels and len(set(names.values())) == len(names):
+        labelled = replace(study.columns, labels={**columns.labels, "groups": names})
+        study.columns = study.steps.columns = labelled
+    if has_marble_groups(study) and "groups" not in study.columns.labels:
         study.notes.append("Group 0 is called controls and 1 patients, as in the marble study. labels= changes that.")
 
 
 def admit_like(study: "Study", data: Trials, people: Trials | None, columns: Columns, *, has_responses: bool) -> None:
     """Fill `study` from trials whose columns mean what another study's do."""
-    table = _table(data, "utf-8-sig", None)
-    if people is not None:
+    table, reading = _table(data, people, "utf-8-sig", None)
+    if (people := reading.get("people") if people is None else people) is not None:
         table.frame = join_people(table, as_frame(people), columns.participant, (columns.group, columns.site))
     frame = table.frame
     table, rows = _selected(table, None if None in selecting_columns(frame, columns.where) else columns.where)
     optional = ["pair", "visit", "block", "trial", *(() if has_responses else ("participant", "site", "group"))]
     present: dict[str, Any] = {
-        name: (own or name in ("participant", "group", "pair") or None) and find_column(frame, own or name, name)
+        name: find_column(frame, getattr(columns, name) or name, name)
         for name in optional
-        for own in [getattr(columns, name)]
+        if getattr(columns, name) or name in ("participant", "group", "pair")
     }
     present["answered"] = columns.step and find_column(frame, "answered")
     stated = {"participant": columns.participant or False, "time_unit": None, "trial": columns.trial or False}
-    _read(study, table, replace(columns, **present), has_responses, rows, stated)
+    _read(study, table, replace(columns, **present), has_responses, rows, stated, reading)
 
 
-def _table(data: Trials, encoding: str, sheet: str | None) -> Table:
-    frame = as_frame(data, encoding, sheet)
-    return Table(frame, notes=list(frame.attrs.get(READING, {}).get("notes", [])))
+def _table(data: Trials, people: Trials | None, encoding: str, sheet: str | None) -> tuple[Table, dict[str, Any]]:
+    """The trials, and what the file reader has to report of them."""
+    frame = as_frame(data, encoding, sheet, besides=people).copy(deep=False)
+    reading = dict(frame.attrs.get(READING, {}))
+    frame.attrs = {READING: {"columns": reading["columns"]}} if "columns" in reading else {}
+    return Table(frame, notes=list(reading.get("notes", []))), reading
 
 
 def _selected(table: Table, where: str | None) -> tuple[Table, np.ndarray]:
@@ -79,15 +94,44 @@ def _selected(table: Table, where: str | None) -> tuple[Table, np.ndarray]:
 
 
 def _read(
-    study: "Study", table: Table, columns: Columns, has_responses: bool, rows: np.ndarray, stated: Mapping[str, Any]
+    study: "Study",
+    table: Table,
+    columns: Columns,
+    has_responses: bool,
+    rows: np.ndarray,
+    stated: Mapping[str, Any],
+    reading: Mapping[str, Any],
 ) -> None:
-    lacking = table.frame.attrs.get(READING, {}).get("lacking", {}) if table.frame.index.name == FILE_ROW else {}
-    for name in columns.responses.values() if has_responses else ():
-        if file := lacking.get(header_key(name)):
-            table.problems.append(f"Column {name!r} is missing from {file}. Rename it there, or remove that file.")
+    if has_responses and layouts.FILE_COLUMN in table.frame:
+        _check_files(table, columns, stated, reading)
+    is_named = "named" in reading and columns.participant == "participant"
+    if is_named:
+        if reading["named"]["doubt"] and not stated["participant"]:
+            raise DataError(reading["named"]["doubt"])
+        table.notes.append("The files have no participant column, so each person is named after their file.")
     study._read(table, columns, has_responses, rows)
     doubts = Table(study.frame, notes=study.notes)
-    counting.check_people(doubts, study, stated)
+    counting.check_people(doubts, study, stated, is_named)
     if has_responses:
         meaning.check_responses(doubts, study, stated)
     doubts.raise_problems()
+
+
+def _check_files(table: Table, columns: Columns, stated: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
+    files = set(table.texts(layouts.FILE_COLUMN)[1])
+    if "task" in table.frame and "task" not in [*columns.used, *selecting_columns(table.frame, columns.where)]:
+        codes, tasks = table.texts("task")
+        of_files = distinct([table.codes(layouts.FILE_COLUMN), codes], len(codes)).size == len(files) - 1
+        if of_files and len(tasks) > 2:
+            raise DataError(
+                f"The files hold the tasks {listed(tasks[:-1], 5)}. Choose one or more with "
+                f'where="task in {tasks[:1]}" (--where).'
+            )
+    if (copies := reading.get("copies")) and files >= set(copies) and stated["trial"] is not False:
+        raise DataError(f"The files {listed(copies)} hold the same trials. Remove one, or pass trial=False.")
+    for name in columns.responses.values():
+        lacking = [file for file in reading.get("lacking", {}).get(header_key(name), []) if file in files]
+        if lacking and table.is_empty(name)[table.frame[layouts.FILE_COLUMN].isin(lacking)].all():
+            table.problems.append(
+                f"Column {name!r} is missing from {lacking[0]}. Rename it there, or remove that file."
+            )

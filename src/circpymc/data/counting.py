@@ -16,7 +16,7 @@ from circpymc.errors import listed
 if TYPE_CHECKING:
     from circpymc.data.study import Study
 
-_LIKE_AN_ID = re.compile(r"(^|[^a-z])p?id$|(?<=[a-z])I[Dd]$|subj|partic|proband|patient|volunteer|initials", re.I)
+_LIKE_AN_ID = re.compile(r"(^|[^a-z])p?id$|(?-i:[a-z]I[Dd])$|subj|partic|proband|patient|volunteer|initials", re.I)
 _NOT_A_PERSON = re.compile(r"block|run|session|visit|cond|phase|stim|item|image|trial|seq|step|task|round", re.I)
 _FEWEST_TRIALS = 10
 
@@ -46,12 +46,12 @@ def with_restarts(table: Table, columns: Columns, stated: Mapping[str, Any]) -> 
     return columns
 
 
-def check_people(table: Table, study: "Study", stated: Mapping[str, Any]) -> None:
+def check_people(table: Table, study: "Study", stated: Mapping[str, Any], is_named_after_files: bool) -> None:
     """Note as problems whatever suggests that people were merged, or trials joined twice."""
     columns = study.columns
+    if stated["participant"] is None and (is_named_after_files or not study.has_participants):
+        _check_no_ids(table, study)
     if not study.has_participants:
-        if stated["participant"] is None:
-            _check_no_ids(table, study)
         if study.observed:
             table.notes.append("There is no participant column, so each group's trials count as one person's.")
         return
@@ -80,26 +80,30 @@ def _telling_apart(table: Table, study: "Study", trial: str) -> list[str]:
 
 
 def _check_no_ids(table: Table, study: "Study") -> None:
-    trial, groups = study.columns.trial, len(study.groups)
+    """Look for ids among the unused columns, where whole groups or files would count as one person each."""
+    trial, counted = study.columns.trial, len(study.participants)
     restarts = _telling_apart(table, study, trial) if trial and _trials(table, study, trial).size < len(study) else []
     like_ids = []
     for name in study.unused_columns:
         codes = table.codes(name)
         levels = distinct([codes], len(study))
-        people = distinct([study.group.codes, levels.code], len(study)).size
-        if _NOT_A_PERSON.search(str(name)) or not groups < people <= len(study) / 2:
+        people = distinct([study.participant.codes, levels.code], len(study))
+        if _NOT_A_PERSON.search(str(name)) or not counted < people.size <= len(study) / 2:
             continue
-        is_nested = groups > 1 and people == levels.size and people <= len(study) / 4
-        runs = np.count_nonzero(codes[1:] != codes[:-1]) + 1
-        # A grid to predict on also has runs, of a covariate.
-        is_in_runs = bool(study.observed) and runs == people >= 4 and _FEWEST_TRIALS * people <= len(study)
-        if name in restarts or _LIKE_AN_ID.search(str(name)) or is_in_runs or (is_nested and study.observed):
+        is_named = bool(_LIKE_AN_ID.search(str(name)))
+        # A grid to predict on has runs of a covariate too, so these count only beside responses.
+        is_nested = bool(study.observed) and counted > 1 and people.size == levels.size <= len(study) / 4
+        runs = np.count_nonzero(np.diff(people.code)) + 1
+        is_in_runs = bool(study.observed) and 4 * counted <= runs == people.size <= len(study) / _FEWEST_TRIALS
+        signs = is_named + is_nested + is_in_runs
+        if name in restarts or signs > study.has_participants:
             like_ids.append(name)
     if like_ids:
+        otherwise = "'participant' to keep the files' names" if study.has_participants else "False (--no-participants)"
         table.problems.append(
             f"No column has a usual name for participants, but {listed(like_ids, 5)} could hold their ids. Say "
-            f"which does, as in participant={like_ids[0]!r} (--participant). If none does, pass participant=False "
-            "(--no-participants)."
+            f"which does, as in participant={like_ids[0]!r} (--participant). If none does, pass "
+            f"participant={otherwise}."
         )
 
 

@@ -11,7 +11,7 @@ from circpymc.data import layouts, text
 from circpymc.data.distinct import distinct
 from circpymc.data.selection import selecting_columns
 from circpymc.data.table import Table, find_column
-from circpymc.errors import DataError, listed
+from circpymc.errors import DataError
 
 if TYPE_CHECKING:
     from circpymc.data.study import Study
@@ -30,7 +30,6 @@ def check_responses(table: Table, study: "Study", stated: Mapping[str, Any]) -> 
     if "rating" in study.observed:
         (_check_low_means_wrong if study.scales["rating"].of_choice else _check_rating_is_of_red)(table, study)
     _check_no_practice(table, study)
-    _check_one_task(table, study)
     _note_twin_sources(table, study)
 
 
@@ -117,15 +116,6 @@ def _check_no_practice(table: Table, study: "Study") -> None:
             return
 
 
-def _check_one_task(table: Table, study: "Study") -> None:
-    if find_column(study.frame, layouts.FILE_COLUMN) is not None and "task" in study.unused_columns:
-        tasks = [each for each in table.texts("task")[1] if each]
-        if len(tasks) > 1:
-            table.problems.append(
-                f'The files hold the tasks {listed(tasks, 5)}. Choose with where="task in {tasks[:1]}" (--where).'
-            )
-
-
 def _note_twin_sources(table: Table, study: "Study") -> None:
     shown = [role for role in study.roles if not any(e.is_carried for e in study.sources.values() if e.role == role)]
     sources = study.steps.sources.values()
@@ -141,38 +131,48 @@ def _note_twin_sources(table: Table, study: "Study") -> None:
                 )
 
 
+def _agrees(study: "Study") -> list[np.ndarray]:
+    """For each role, and then their sum: +1 where a trial's answer follows it, -1 where not, 0 for a tie."""
+    said = np.sign(study.observed["rating" if "rating" in study.observed else "choice"] - 0.5)
+    roles = list(study.log_odds_by_role().values())
+    return [said * np.sign(values) for values in (*roles, np.round(sum(roles), 9))]
+
+
+def _is_beyond_chance(hits: np.ndarray, misses: np.ndarray, chance: float = _CHANCE) -> np.ndarray:
+    return special.bdtrc(hits - 1, np.asarray(hits + misses, int), 0.5) < chance
+
+
 def agreement(study: "Study") -> tuple[np.ndarray, np.ndarray]:
-    """Whether each participant (rows) follows each role or their sum (columns), and whether they go against it."""
-    people, roles = distinct([study.participant.codes], len(study)), study.log_odds_by_role()
-    said = np.sign(study.observed.get("rating", study.observed.get("choice", np.full(len(study), 0.5))) - 0.5)
-    sides = [said * np.sign(values) for values in (*roles.values(), _total(study))]
-    right, wrong = (np.transpose([people.total(sign * each > 0) for each in sides]).astype(int) for sign in (1, -1))
-    follows = special.bdtrc(right - 1, right + wrong, 0.5) < _CHANCE
-    return follows, special.bdtr(right, right + wrong, 0.5) < _CHANCE
+    """Whether each participant follows some source or their sum; and, if none, whether they go against the sum."""
+    people, sides = distinct([study.participant.codes], len(study)), _agrees(study)
+    right, wrong = (np.array([people.total(sign * each > 0) for each in sides]) for sign in (1, -1))
+    follows = _is_beyond_chance(right, wrong).any(axis=0)
+    return follows, _is_beyond_chance(wrong[-1], right[-1]) & ~follows
 
 
-def goes_against(study: "Study") -> np.ndarray:
-    """Whether each participant goes against the summed evidence, and follows no source."""
-    follows, opposes = agreement(study)
-    return opposes[:, -1] & ~follows.any(axis=1)
+def swapped_keys(study: "Study") -> str | None:
+    """A message if most of a group goes against all the evidence, as they would with their keys swapped."""
+    if not {"choice", "rating"} & set(study.observed):
+        return None
+    people, sides = distinct([study.participant.codes], len(study)), _agrees(study)
+    leans_against = people.total(sides[-1]) < 0
+    for i, label in enumerate(study.groups):
+        is_member, own = study.group_of_participant == i, [each[study.group.codes == i] for each in sides]
+        right, wrong = (np.array([(sign * each > 0).sum() for each in own]) for sign in (1, -1))
+        # Judged on the group's trials together, since each person may have few.
+        is_against = _is_beyond_chance(wrong[-1], right[-1], 1e-6) and not _is_beyond_chance(right, wrong, 1e-3).any()
+        if is_against and leans_against[is_member].mean() > 0.5:
+            who = f"of {study.labels.group(label)!r}" if len(study.groups) > 1 else "of the study"
+            return (
+                f"{leans_against[is_member].sum()} of the {is_member.sum()} participants {who} go against all the "
+                "evidence, so their answers may be coded the other way round. If everyone's are, say which value is "
+                "red with red= (--red), or swap the ends of the rating's Scale. If the keys differed between people, "
+                "recode those people's answers."
+            )
+    return None
 
 
 def check_keys(study: "Study") -> None:
-    """Raise where most of a group goes against all the evidence, as they would with their keys swapped."""
-    if not {"choice", "rating"} & set(study.observed):
-        return
-    against, groups = goes_against(study), study.group_of_participant
-    counts, sizes = np.bincount(groups, against), np.bincount(groups)
-    # One guesser in twenty seems to go against the evidence, so a small group needs more to go by.
-    for i in np.flatnonzero(2 * counts > sizes):
-        is_own = study.group.codes == i
-        said = study.observed.get("rating", study.observed.get("choice"))
-        sides = (np.sign(np.asarray(said) - 0.5) * np.sign(_total(study)))[is_own]
-        if special.bdtr((sides > 0).sum(), (sides != 0).sum(), 0.5) < 1e-6:
-            who = f"in {study.labels.group(study.groups[i])}" if len(sizes) > 1 else "in the study"
-            raise DataError(
-                f"{counts[i]:.0f} of the {sizes[i]} participants {who} go against all the evidence, so their "
-                "answers may be coded the other way round. If everyone's are, say which value is red with red= "
-                "(--red), or swap the ends of the rating's Scale. If the keys differed between people, recode "
-                "those people's answers. describe() lists who they are."
-            )
+    """Raise where most of a group goes against all the evidence."""
+    if (doubt := swapped_keys(study)) is not None:
+        raise DataError(doubt)

@@ -1,40 +1,35 @@
 """Reading files as labs save them."""
 
-import csv
-import glob
-import io
 import os
 import re
-import statistics
-import zipfile
-from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from circpymc import limits
 from circpymc.data import text
-from circpymc.data.layouts import PARTICIPANT_NAMES
-from circpymc.data.table import READING, find_column
-from circpymc.errors import DataError, check_choice, listed
-from circpymc.files import PathLike
+from circpymc.data.distinct import distinct
+from circpymc.data.formats import is_typed, read_file
+from circpymc.data.grids import TOO_MANY_ROWS
+from circpymc.data.layouts import FILE_COLUMN
+from circpymc.data.paths import Files, Found, find_files, told_by_paths
+from circpymc.data.recognising import find_participant
+from circpymc.data.selection import select_rows
+from circpymc.data.table import READING, Table, find_column
+from circpymc.errors import DataError, counted
 
-type Files = PathLike | Sequence[PathLike]
 type Trials = pd.DataFrame | Files
 
 FILE_ROW = "row in the file"
-
-_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
-_SEPARATORS = ",;\t|"
-_ROWS_SEARCHED = 50
-_TOO_MANY_ROWS = "Split the study, or leave out rows that are not trials."
+# Two people could give the same few answers, but not this many.
+_ROWS_OF_A_COPY = 20
 
 
-def read_trials(path: Files, *, encoding: str = "utf-8-sig", sheet: str | None = None) -> pd.DataFrame:
-    """Read a table of trials from one file, or from one file for each participant.
+def read_trials(
+    path: Files, *, where: str | None = None, encoding: str = "utf-8-sig", sheet: str | None = None
+) -> pd.DataFrame:
+    """Read a table of trials from one file, or from a file for each participant or run.
 
     The separator, decimal commas, percentages, a title above the header, empty rows and
     repeated headers are all dealt with. Ids such as ``007`` stay text.
@@ -42,8 +37,12 @@ def read_trials(path: Files, *, encoding: str = "utf-8-sig", sheet: str | None =
     Parameters
     ----------
     path : path or list of paths
-        A CSV, TSV, ``.xlsx`` or Parquet file; or a folder, pattern or list of them. Where
-        several files have no participant column, each file's name becomes its participant.
+        A CSV or TSV file (perhaps compressed), or an Excel, Parquet, Feather, SPSS, Stata or
+        jsPsych JSON one; or a folder, a BIDS dataset, a pattern or a list of them. A pattern may
+        hold ``**``, and names in braces that become columns: ``"{group}/{participant}_{block}.csv"``.
+        Where several files have no participant column, their paths give the participants.
+    where : str, optional
+        The rows to keep, as in ``"phase == 'main'"``.
     encoding : str
         The encoding of text files, such as ``"cp1252"`` or ``"utf-16"``. UTF-8 by default.
     sheet : str, optional
@@ -52,14 +51,22 @@ def read_trials(path: Files, *, encoding: str = "utf-8-sig", sheet: str | None =
     Returns
     -------
     pandas.DataFrame
+        From several files, with each row's in the column ``data_file``.
+
+    Examples
+    --------
+    >>> cp.read_trials("data/**/*.csv", where="trial_type == 'marbles'")
     """
-    return read_rows(path, encoding, sheet).reset_index(drop=True)
+    table = read_rows(find_files(path), encoding, sheet)
+    return (table if where is None else table[select_rows(table, where)]).reset_index(drop=True)
 
 
-def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None) -> pd.DataFrame:
-    """A pandas frame with at least one row, and no more than the limit."""
+def as_frame(
+    data: object, encoding: str = "utf-8-sig", sheet: str | None = None, besides: object = None
+) -> pd.DataFrame:
+    """A pandas frame with at least one row, and no more than the limit. A folder is read without the file `besides`."""
     if isinstance(data, str | os.PathLike | list | tuple):
-        data = read_rows(data, encoding, sheet)
+        data = read_rows(find_files(data, besides), encoding, sheet)
     elif not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "__arrow_c_stream__"):
         data = pd.DataFrame.from_arrow(data)  # type: ignore[arg-type]
     if not isinstance(data, pd.DataFrame):
@@ -73,250 +80,73 @@ def as_frame(data: object, encoding: str = "utf-8-sig", sheet: str | None = None
     return data.assign(**{str(name): data.index.get_level_values(name) for name in hidden}) if hidden else data
 
 
-def read_rows(path: Files, encoding: str, sheet: str | None) -> pd.DataFrame:
+def read_rows(found: Found, encoding: str, sheet: str | None) -> pd.DataFrame:
     """Read trials, indexed by the row numbers that a spreadsheet would show."""
-    files = _find_files(path)
-    size = sum(file.stat().st_size for file in files)
-    limits.check_limit("bytes", size, limits.FILE_BYTES, _TOO_MANY_ROWS)
-    tables = [_read_file(file, encoding, sheet) for file in files]
-    table, notes = (tables[0], []) if len(tables) == 1 else _join(files, tables)
-    if not all(file.suffix.lower() == ".parquet" for file in files):
+    limits.check_limit("bytes", sum(file.stat().st_size for file in found.files), limits.FILE_BYTES, TOO_MANY_ROWS)
+    tables, rows = [], 0
+    for file in found.files:
+        tables.append(read_file(file, encoding, sheet))
+        limits.check_limit("rows", rows := rows + len(tables[-1]), limits.ROWS, TOO_MANY_ROWS)
+    reading: dict[str, Any] = {"notes": list(found.notes), "people": found.people and str(found.people)}
+    table = tables[0] if len(tables) == 1 else _join(found, tables, reading)
+    reading["value_labels"] = tables[0].attrs.get("value_labels")
+    if not all(map(is_typed, found.files)):
         table = pd.DataFrame({name: _typed(column) for name, column in table.items()}, index=table.index)
-    table = table.rename_axis(FILE_ROW)
-    notes += _passed_over(path, files)
-    lacking = {
-        text.header_key(column): file.name
-        for file, own in zip(files, tables, strict=True)
-        if len(tables) > 1
-        for column in set(map(text.header_key, table.columns)) - set(map(text.header_key, own.columns))
-    }
-    if notes or lacking:
-        table.attrs[READING] = {"notes": notes, "lacking": lacking}
+    if len(tables) > 1:
+        reading["copies"] = _copies(table, found.names, [len(each) for each in tables])
+    table = _with_what_paths_tell(table, tables, found, reading).rename_axis(FILE_ROW)
+    reading = {key: value for key, value in reading.items() if value}
+    table.attrs = {READING: reading} if reading else {}
     return table
 
 
-def _passed_over(path: Files, files: list[Path]) -> list[str]:
-    if not isinstance(path, str | os.PathLike) or not os.path.isdir(os.path.expanduser(path)):
-        return []
-    others = sorted(
-        each.name for each in set(files[0].parent.iterdir()) - set(files) if not each.name.startswith((".", "~$"))
-    )
-    return (
-        [f"Passed over {listed(others, 5)}: only CSV, TSV, .xlsx and Parquet files in the folder are read."]
-        if others
-        else []
-    )
-
-
-def _find_files(path: Files) -> list[Path]:
-    if not isinstance(path, str | os.PathLike):
-        if not path or not all(isinstance(each, str | os.PathLike) for each in path):
-            raise DataError("Give the trials as a DataFrame, a path, a list of paths or a Study.")
-        files = [file for each in path for file in _find_files(each)]
-        if len({file.resolve() for file in files}) < len(files):
-            raise DataError("The same file is given twice. Give each file once.")
-        return files
-    place = Path(os.path.expanduser(path))
-    if os.path.isfile(place):
-        return [place]
-    if os.path.isdir(place):
-        files = [file for file in place.iterdir() if file.suffix.lower() in _SUFFIXES]
-    else:
-        files = [Path(match) for match in glob.glob(str(place))]
-    # Excel's lock files and macOS's companions lie beside the real ones.
-    files = [file for file in files if file.is_file() and not file.name.startswith(("~$", "."))]
-    if not files:
-        raise DataError(f"No file of trials was found at {place}. Check the path.")
-    return sorted(files)
-
-
-def _read_file(file: Path, encoding: str, sheet: str | None) -> pd.DataFrame:
-    suffix = file.suffix.lower()
-    if suffix in {".xls", ".ods", ".sav", ".mat", ".rds", ".rdata", ".pkl", ".json", ".nc"}:
-        raise DataError(f"{file} is a {suffix} file. Save the trials as CSV, .xlsx or Parquet.")
-    try:
-        if suffix == ".parquet":
-            return _read_parquet(file)
-        grid = _read_workbook(file, sheet) if suffix == ".xlsx" else _read_text(file, encoding)
-    except (UnicodeError, LookupError) as error:
-        raise DataError(
-            f"{file} cannot be read as {encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', or "
-            "name its encoding: encoding='cp1252' (--encoding cp1252) for Excel on Windows, or 'utf-16'."
-        ) from error
-    except OSError as error:
-        raise DataError(f"{file} cannot be read: {error.strerror or error}.") from error
-    return _under_header(grid, file)
-
-
-def _read_parquet(file: Path) -> pd.DataFrame:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        rows = pyarrow.parquet.read_metadata(file).num_rows
-        limits.check_limit("rows", rows, limits.ROWS, _TOO_MANY_ROWS)
-        table = pd.read_parquet(file)
-    except pyarrow.ArrowException as error:
-        raise DataError(f"{file} is not a sound Parquet file. Export it again.") from error
-    table = table.reset_index(drop=not any(table.index.names))
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
-
-
-def _read_workbook(file: Path, sheet: str | None) -> pd.DataFrame:
-    damaged = DataError(f"{file} is not a sound .xlsx workbook. Save it again, or as CSV.")
-    if not zipfile.is_zipfile(file):
-        raise damaged
-    with zipfile.ZipFile(file) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    limits.check_limit("bytes in the workbook", size, limits.FILE_BYTES, "Save the trials as CSV.")
-    try:
-        sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    except Exception as error:  # openpyxl lets through whatever its XML and zip readers raise
-        raise damaged from error
-    filled = [name for name, grid in sheets.items() if not grid.empty] or list(sheets)[:1]
-    if sheet is None and len(filled) > 1:
-        raise DataError(f"{file} has the sheets {listed(filled)}. Name one with sheet= (--sheet).")
-    check_choice("sheet", sheet or filled[0], list(sheets))
-    return sheets[sheet or filled[0]].fillna("").map(text.tidy).astype("category")
-
-
-def _read_text(file: Path, encoding: str) -> pd.DataFrame:
-    content = file.read_text(encoding=encoding)
-    if "\0" in content:
-        raise UnicodeError
-    limits.check_limit("rows", content.count("\n") - _ROWS_SEARCHED, limits.ROWS, _TOO_MANY_ROWS)
-    try:
-        start = content[:4_000_000]
-        samples = {
-            separator: list(islice(csv.reader(io.StringIO(start), delimiter=separator), _ROWS_SEARCHED))
-            for separator in _SEPARATORS
-        }
-        separator = max(samples, key=lambda each: _width_shared_with_header(samples[each]))
-        width = max(map(len, samples[separator]), default=0)
-        limits.check_limit("columns", width, limits.COLUMNS, "Give one row for each trial.")
-        if not width:
-            return pd.DataFrame()
-        grid = pd.read_csv(
-            io.BytesIO(content.encode()),
-            sep=separator,
-            header=None,
-            names=range(width),
-            index_col=False,
-            dtype="category",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        cause = str(error).rpartition("C error: ")[2].strip()
-        raise DataError(
-            f"{file} is not a regular table ({cause}). Look there for a stray quote or separator."
-        ) from error
-    _check_no_rows_in_cells(grid, separator, file)
-    return grid
-
-
-def _check_no_rows_in_cells(grid: pd.DataFrame, separator: str, file: Path) -> None:
-    """Two stray quotes make one cell of all the rows between them."""
-    for _, column in grid.items():
-        for cell in (each for each in column.cat.categories if "\n" in str(each)):
-            first, *middle, last = (line.count(separator) for line in cell.split("\n"))
-            if grid.shape[1] - 1 in (middle or [first + last]):
-                row = np.argmax(column == cell) + 1
-                raise DataError(f"A stray quote in row {row} of {file} swallows the rows after it. Remove that quote.")
-
-
-def _names_in(row: Sequence[str]) -> int:
-    return sum(bool(re.search(r"[^\W\d_]", cell)) for cell in row)
-
-
-def _width_shared_with_header(rows: list[list[str]]) -> float:
-    """How many columns a separator gives both to the header and to a typical row."""
-    if not any(rows):
-        return 0
-    header = max(range(len(rows)), key=lambda i: _names_in(rows[i]))
-    widths = [len(row) for row in rows[header:] if row] or [0]
-    return min(_names_in(rows[header]), statistics.median(widths))
-
-
-def _under_header(grid: pd.DataFrame, file: Path) -> pd.DataFrame:
-    """Turn a grid of cells into the named columns beneath its header."""
-    grid = pd.DataFrame({i: column.map(text.tidy).astype("category") for i, column in grid.items()})
-    grid.index += 1
-    grid = grid[(grid != "").any(axis=1)]
-    if grid.empty:
-        raise DataError(f"{file} is empty.")
-    start = grid.head(_ROWS_SEARCHED).to_numpy().tolist()
-    position = max(range(len(start)), key=lambda i: _names_in(start[i]))
-    header = start[position]
-    if _names_in(header) < 2:
-        raise DataError(
-            f"{file} has no header row that names its columns. Add one, and separate the columns "
-            "with commas, semicolons or tabs."
-        )
-    for row, cells in zip(grid.index, start[:position], strict=False):
-        if sum(not np.isnan(text.to_number(cell)) for cell in cells) > _names_in(header) / 2:
-            raise DataError(f"Row {row} of {file} holds numbers above the header. Put the header first.")
-    body = _without_repeated_headers(grid.iloc[position + 1 :], header, file)
-    return _named_columns(body, header, file)
-
-
-def _without_repeated_headers(body: pd.DataFrame, header: list[str], file: Path) -> pd.DataFrame:
-    names = [name.casefold() for name in header]
-    known = set(names) - {""}
-    hits = sum(
-        column.isin([cell for cell in column.cat.categories if cell.casefold() in known]).to_numpy(int)
-        for _, column in body.items()
-    )
-    repeated = np.asarray(hits) > max(1, len(known) / 2)
-    for row, *cells in body[repeated].itertuples():
-        if [cell.casefold() for cell in cells] != names:
-            raise DataError(
-                f"Row {row} of {file} is a second header, with other columns or another order. "
-                "Give the original files, as a list or a folder, instead of joining them."
-            )
-    return body[~repeated]
-
-
-def _named_columns(body: pd.DataFrame, header: list[str], file: Path) -> pd.DataFrame:
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise DataError(f"{file} has more than one column named {listed(twice)}. Rename or delete one.")
-    columns = {}
-    for i, (name, (_, column)) in enumerate(zip(header, body.items(), strict=True)):
-        is_filled = column != ""
-        if name:
-            columns[name] = column
-        elif not is_filled.any() or (i == 0 and column.str.isdigit().all()):
-            continue  # A trailing separator, or the row numbers that R and pandas write.
-        elif any(header[i:]):
-            columns[f"column {i + 1}"] = column
-        else:
-            raise DataError(
-                f"Row {column.index[is_filled][0]} of {file} has more cells than the header has names. "
-                "Name every column (in R, save with row.names = FALSE). "
-                "With decimal commas, separate the columns with semicolons."
-            )
-    return pd.DataFrame(columns)
-
-
-def _join(files: list[Path], tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]:
-    limits.check_limit("rows", sum(map(len, tables)), limits.ROWS, _TOO_MANY_ROWS)
-    common = os.path.commonpath([file.absolute().parent for file in files])
+def _join(found: Found, tables: list[pd.DataFrame], reading: dict[str, Any]) -> pd.DataFrame:
     spelling: dict[str, str] = {}
-    parts, notes = [], []
-    for file, table in zip(files, tables, strict=True):
-        name = file.absolute().relative_to(common)
-        part = table.rename(columns=lambda column: spelling.setdefault(text.header_key(column), column))
-        if not part.columns.is_unique:
+    keys, parts = [], []
+    for file, table in zip(found.files, tables, strict=True):
+        own = {text.header_key(column): column for column in table.columns}
+        if len(own) < table.shape[1]:
             raise DataError(f"{file} has columns that differ only by case or spacing. Rename or delete one.")
-        if find_column(part, *PARTICIPANT_NAMES) is None:
-            part = part.assign(participant=name.with_suffix("").as_posix())
-            notes.append("Files with no participant column were each taken for one person, named after the file.")
-        if part.empty:
-            notes.append(f"{name} has a header and no trials.")
-        parts.append(part.set_axis([f"{row} of {name}" for row in part.index]))
-    return pd.concat(parts), list(dict.fromkeys(notes))
+        keys.append(own.keys())
+        parts.append(table.set_axis([spelling.setdefault(key, column) for key, column in own.items()], axis=1))
+    limits.check_limit("columns", len(spelling), limits.COLUMNS, "Give files that have the same columns.")
+    if empty := sum(table.empty for table in tables):
+        reading["notes"].append(f"{counted(empty, 'file')} had a header and no trials.")
+    lacking = {key: [name for name, own in zip(found.names, keys, strict=True) if key not in own] for key in spelling}
+    reading["lacking"] = {key: names for key, names in lacking.items() if names}
+    rows = [f"{row} of {name}" for name, table in zip(found.names, tables, strict=True) for row in table.index]
+    return pd.concat(parts, ignore_index=True).set_axis(rows)
+
+
+def _copies(table: pd.DataFrame, names: list[str], lengths: list[int]) -> list[str]:
+    """The first two files that hold the same table."""
+    rows = distinct(map(Table(table).codes, table.columns), len(table)).code
+    seen: dict[bytes, str] = {}
+    for name, own in zip(names, np.split(rows, np.cumsum(lengths)[:-1]), strict=True):
+        if len(own) >= _ROWS_OF_A_COPY and seen.setdefault(own.tobytes(), name) != name:
+            return [seen[own.tobytes()], name]
+    return []
+
+
+def _with_what_paths_tell(
+    table: pd.DataFrame, tables: list[pd.DataFrame], found: Found, reading: dict[str, Any]
+) -> pd.DataFrame:
+    """Add the participant, visit and so on that each row's path gives, where its file does not."""
+    file_of_row = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
+    told, doubt = told_by_paths(found)
+    own_id = find_participant(table) if len(table) else None
+    for name, values in told.items():
+        column = _typed(pd.Series(values, dtype="str")).iloc[file_of_row].set_axis(table.index)
+        own = own_id if name == "participant" and name not in found.stated else find_column(table, name)
+        if own is None:
+            table = table.assign(**{name: column})
+            if name == "participant" and found.are_named_freely:
+                reading["named"] = {"doubt": doubt}
+        elif (is_lacking := np.array([find_column(each, own) is None for each in tables])[file_of_row]).any():
+            table = table.assign(**{own: _typed(table[own].astype(object).mask(is_lacking, column))})
+    if len(tables) > 1:
+        table = table.assign(**{FILE_COLUMN: pd.Categorical.from_codes(file_of_row, pd.Index(found.names))})
+    return table
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -325,7 +155,7 @@ def _typed(column: pd.Series) -> pd.Series:
     if not is_text:
         return column
     codes, values = pd.factorize(column)
-    texts = [str(value) for value in values]
+    texts = [value if isinstance(value, str) else text.tidy(value) for value in values]
     present = [each for each in texts if not text.is_blank(each)]
     numbers = np.array([text.to_number(each) for each in texts] + [np.nan])
     read = numbers[np.abs(numbers) < 2**53]

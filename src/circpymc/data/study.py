@@ -14,7 +14,7 @@ from circpymc.data.admitting import admit, admit_like
 from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.evidence import Encoding, Evidence
 from circpymc.data.labels import Labels
-from circpymc.data.layouts import FILE_COLUMN, Columns
+from circpymc.data.layouts import FILE_COLUMN, LAYOUTS, Columns
 from circpymc.data.order import trial_places
 from circpymc.data.reading import FILE_ROW, Trials
 from circpymc.data.reading import as_frame as as_frame
@@ -24,6 +24,7 @@ from circpymc.data.rows import read_rows_of
 from circpymc.data.scales import Scale
 from circpymc.data.selection import selecting_columns
 from circpymc.data.sequences import Places, Sequences, earlier_evidence
+from circpymc.data.sources import read_sources
 from circpymc.data.table import Table, find_column
 from circpymc.errors import DataError, check_choice, counted
 
@@ -366,6 +367,17 @@ class Study:
         """The same trials, with groups and perhaps participants labelled as `known` labels them."""
         steps = self.steps._changed(_people=people.match_people(self.steps._people, known._people, by_participant))
         vars(steps).pop("group_of_participant", None)
+        return steps._answered(self._trials, self.observed)
+
+    def richest(self) -> "Study":
+        """The study with each adviser's vote and confidence as evidence, if its marble layout has them."""
+        richer = replace(self.columns, sources=LAYOUTS["marble_votes"])
+        if self.columns.sources != LAYOUTS["marbles"] or not all(find_column(self.frame, c) for c in richer.evidence):
+            return self
+        sources, cells = read_sources(table := Table(self.steps.frame), richer)
+        table.raise_problems()
+        steps = self.steps._changed(columns=richer, sources=sources, cells=cells)
+        vars(steps).pop("evidence", None)
         return steps._answered(self._trials, self.observed)
 
     def without(self, participants: Collection[object]) -> "Study":
