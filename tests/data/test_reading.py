@@ -1,6 +1,6 @@
 import contextlib
 import gzip
-import struct
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -207,16 +207,9 @@ def test_two_stray_quotes_do_not_swallow_rows(clean, tmp_path, last):
         cp.Study(tmp_path / "a.csv")
 
 
-def xls(frame, path):
-    """The oldest kind of workbook, whose records are simple enough to write here."""
-    records = [struct.pack("<4H", 0x09, 4, 2, 0x10)]
-    for i, row in enumerate([frame.columns, *frame.to_numpy()]):
-        for j, cell in enumerate(row):
-            kind, value = (
-                (4, bytes([len(cell)]) + cell.encode()) if isinstance(cell, str) else (3, struct.pack("<d", cell))
-            )
-            records.append(struct.pack("<4H3x", kind, 7 + len(value), i, j) + value)
-    path.write_bytes(b"".join([*records, struct.pack("<2H", 0x0A, 0)]))
+def test_an_old_workbook():
+    expected = {"subject": ["007", "7"], "choice": [1, 0], "Self": [0.625, 0.125], "Others": [0.75, 0]}
+    assert cp.read_trials(Path(__file__).with_name("trials.xls")).to_dict("list") == expected
 
 
 WRITERS = {
@@ -226,7 +219,6 @@ WRITERS = {
     ".dta": lambda f, path: f.astype({"Self": "float32"}).to_stata(path, write_index=False),
     ".sav": lambda f, path: pyreadstat.write_sav(f, path),
     ".json": lambda f, path: f.to_json(path, orient="records"),
-    ".xls": xls,
 }
 
 

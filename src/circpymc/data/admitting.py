@@ -40,11 +40,9 @@ def admit(
     if people is not None:
         participant = stated["participant"] or find_participant(table.frame)
         others = (stated["group"] or find_column(table.frame, *layouts.GROUP_NAMES), stated["site"] or None)
-        people = as_frame(people, encoding)
-        reading["value_labels"] = people.attrs.get(READING, {}).get("value_labels", {}) | reading.get(
-            "value_labels", {}
-        )
-        table.frame = join_people(table, people, participant, others)
+        own, of_people = _table(people, None, encoding, None)
+        reading["value_labels"] = of_people.get("value_labels", {}) | reading.get("value_labels", {})
+        table.frame = join_people(table, own.frame, participant, others)
     table, rows = _selected(table, stated["where"])
     columns = counting.with_restarts(table, settle_columns(table.frame, layout, stated), stated)
     _read(study, table, columns, has_responses, rows, stated, reading)
@@ -103,7 +101,7 @@ def _read(
     reading: Mapping[str, Any],
 ) -> None:
     if has_responses and layouts.FILE_COLUMN in table.frame:
-        _check_files(table, columns, stated, reading)
+        _check_files(table, columns, reading)
     is_named = "named" in reading and columns.participant == "participant"
     if is_named:
         if reading["named"]["doubt"] and not stated["participant"]:
@@ -111,13 +109,15 @@ def _read(
         table.notes.append("The files have no participant column, so each person is named after their file.")
     study._read(table, columns, has_responses, rows)
     doubts = Table(study.frame, notes=study.notes)
+    if has_responses and stated["trial"] is not False and layouts.FILE_COLUMN in study.frame:
+        counting.check_no_file_twice(study, reading.get("copies", []))
     counting.check_people(doubts, study, stated, is_named)
     if has_responses:
         meaning.check_responses(doubts, study, stated)
     doubts.raise_problems()
 
 
-def _check_files(table: Table, columns: Columns, stated: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
+def _check_files(table: Table, columns: Columns, reading: Mapping[str, Any]) -> None:
     files = set(table.texts(layouts.FILE_COLUMN)[1])
     if "task" in table.frame and "task" not in [*columns.used, *selecting_columns(table.frame, columns.where)]:
         codes, tasks = table.texts("task")
@@ -127,8 +127,6 @@ def _check_files(table: Table, columns: Columns, stated: Mapping[str, Any], read
                 f"The files hold the tasks {listed(tasks[:-1], 5)}. Choose one or more with "
                 f'where="task in {tasks[:1]}" (--where).'
             )
-    if (copies := reading.get("copies")) and files >= set(copies) and stated["trial"] is not False:
-        raise DataError(f"The files {listed(copies)} hold the same trials. Remove one, or pass trial=False.")
     for name in columns.responses.values():
         lacking = [file for file in reading.get("lacking", {}).get(header_key(name), []) if file in files]
         if lacking and table.is_empty(name)[table.frame[layouts.FILE_COLUMN].isin(lacking)].all():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from circpymc.data import layouts, text
 from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.layouts import FILE_COLUMN, Columns
 from circpymc.data.table import Table, find_column
-from circpymc.errors import listed
+from circpymc.errors import DataError, listed
 
 if TYPE_CHECKING:
     from circpymc.data.study import Study
 
 _LIKE_AN_ID = re.compile(r"(^|[^a-z])p?id$|(?-i:[a-z]I[Dd])$|subj|partic|proband|patient|volunteer|initials", re.I)
 _NOT_A_PERSON = re.compile(r"block|run|session|visit|cond|phase|stim|item|image|trial|seq|step|task|round", re.I)
+_LIKE_A_COPY = re.compile(r"copy|copie|kopi|backup|\(\d+\)\.", re.I)
 _FEWEST_TRIALS = 10
+_MOST_SHARED_SLIPS = 3
+_PAIRS_CHECKED = 100
 
 
 def with_restarts(table: Table, columns: Columns, stated: Mapping[str, Any]) -> Columns:
@@ -61,6 +65,18 @@ def check_people(table: Table, study: "Study", stated: Mapping[str, Any], is_nam
         _check_sites(table, study)
     if not table.problems and study.observed and stated["trial"] is not False and columns.step is None:
         (_check_repeats if columns.trial else _check_copies)(table, study)
+
+
+def check_no_file_twice(study: "Study", alike: list[list[str]]) -> None:
+    """Raise for files with the same table, unless they may be of two people who always follow the same rule."""
+    for pair in alike[:_PAIRS_CHECKED]:
+        first, second = (np.flatnonzero(study.frame[FILE_COLUMN] == name) for name in pair)
+        cells = distinct([study.cells.code[first]], len(first))
+        answers = distinct([cells.code, *(np.nan_to_num(each[first]) for each in study.observed.values())], len(first))
+        is_named_so = Path(pair[0]).suffix != Path(pair[1]).suffix or _LIKE_A_COPY.search(" ".join(pair))
+        is_by_chance = answers.size < cells.size + _MOST_SHARED_SLIPS and "response_time" not in study.observed
+        if len(first) == len(second) >= _FEWEST_TRIALS and (is_named_so or not is_by_chance):
+            raise DataError(f"The files {listed(pair)} hold the same trials. Remove one, or pass trial=False.")
 
 
 def _trials(table: Table, study: "Study", *names: str | None) -> Distinct:

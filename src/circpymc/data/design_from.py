@@ -89,7 +89,7 @@ def design_from(
         written["sequence"], meaning["sequence"] = numbers, ("sequence",)
         written[str(find_column(frame, str(columns.step)))] = study.sequences.position[rows] + 1
         asked |= {find_column(frame, name) for name in columns.sequence}
-    elif (name := find_column(frame, "trial")) is None or name not in asked:
+    elif find_column(frame, "trial") not in asked - {None}:
         written["trial"], meaning["trial"] = numbers, "trial"
     resized = replace(columns, **meaning)
     kept = [name for name in frame if name in asked | {find_column(frame, each) for each in resized.used}]

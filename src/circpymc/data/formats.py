@@ -143,7 +143,7 @@ def _read_json(content: str, file: Path) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), dtype=object).map(text.tidy, na_action="ignore")
 
 
-_WORKBOOKS = {".xlsx": "openpyxl", ".xls": "xlrd"}
+_WORKBOOKS = {".xlsx": "openpyxl", ".xls": "calamine"}
 
 
 def _read_workbook(file: Path, sheet: str | None) -> pd.DataFrame:

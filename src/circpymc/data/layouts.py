@@ -112,7 +112,7 @@ class Columns:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Columns":
         """The inverse of `to_json`."""
-        fields = {**stored} | {name: tuple(stored.get(name, ())) for name in _LISTS}
+        fields: dict[str, Any] = {**stored} | {name: tuple(stored.get(name, ())) for name in _LISTS}
         fields["sources"] = {name: ENCODINGS[kind](**own) for name, (kind, own) in stored["sources"].items()}
         for kind in ("rating", "confidence"):
             if scale := stored.get(kind):

@@ -22,8 +22,6 @@ from circpymc.errors import DataError, counted
 type Trials = pd.DataFrame | Files
 
 FILE_ROW = "row in the file"
-# Two people could give the same few answers, but not this many.
-_ROWS_OF_A_COPY = 20
 
 
 def read_trials(
@@ -68,7 +66,7 @@ def as_frame(
     if isinstance(data, str | os.PathLike | list | tuple):
         data = read_rows(find_files(data, besides), encoding, sheet)
     elif not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "__arrow_c_stream__"):
-        data = pd.DataFrame.from_arrow(data)  # type: ignore[arg-type]
+        data = pd.DataFrame.from_arrow(data)
     if not isinstance(data, pd.DataFrame):
         kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")
         raise DataError(f"Give the trials as a pandas, polars or Arrow table, a path or a Study, not {kind}.")
@@ -118,14 +116,13 @@ def _join(found: Found, tables: list[pd.DataFrame], reading: dict[str, Any]) -> 
     return pd.concat(parts, ignore_index=True).set_axis(rows)
 
 
-def _copies(table: pd.DataFrame, names: list[str], lengths: list[int]) -> list[str]:
-    """The first two files that hold the same table."""
+def _copies(table: pd.DataFrame, names: list[str], lengths: list[int]) -> list[list[str]]:
+    """Pairs of files that hold the same table."""
     rows = distinct(map(Table(table).codes, table.columns), len(table)).code
     seen: dict[bytes, str] = {}
-    for name, own in zip(names, np.split(rows, np.cumsum(lengths)[:-1]), strict=True):
-        if len(own) >= _ROWS_OF_A_COPY and seen.setdefault(own.tobytes(), name) != name:
-            return [seen[own.tobytes()], name]
-    return []
+    own = zip(names, np.split(rows, np.cumsum(lengths)[:-1]), strict=True)
+    pairs = [[seen.setdefault(codes.tobytes(), name), name] for name, codes in own if len(codes)]
+    return [pair for pair in pairs if pair[0] != pair[1]]
 
 
 def _with_what_paths_tell(
