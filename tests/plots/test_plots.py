@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 import circpymc as cp
 from circpymc import planning, plots, validation
-from circpymc.plots.style import readable
+from circpymc.plots.naming import readable
 from tests.support import HOSTILE, IN_PROCESS, QUIET, small_study, with_covariates
 
 FEW = {"replicates": 3, **IN_PROCESS}
@@ -44,6 +44,7 @@ PLOTS = {
     "comparison": lambda fit: [cp.compare({GROUPS[-1]: fit, "other": cp.fit(fit.study, "sba")})],
     "loo": lambda fit: [fit],
     "new_people": lambda fit: [validation.loo_participants(fit, cores=1, progressbar=False)],
+    "profiles": lambda fit: [fit],
     "ppc": lambda fit: [fit],
     "sbc": lambda fit: [cp.sbc(fit, **FEW)],
     "recovery": lambda fit: [validation.recovery(fit, **FEW)],

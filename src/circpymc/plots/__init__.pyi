@@ -1,7 +1,6 @@
 from .checks import comparison as comparison
 from .checks import loo as loo
 from .checks import new_people as new_people
-from .checks import ppc as ppc
 from .checks import recovery as recovery
 from .checks import sbc as sbc
 from .checks import sensitivity as sensitivity
@@ -9,7 +8,6 @@ from .curves import descriptives as descriptives
 from .curves import effects as effects
 from .curves import jardri as jardri
 from .curves import marginal_effects as marginal_effects
-from .curves import psychometric as psychometric
 from .estimates import contrasts as contrasts
 from .estimates import levels as levels
 from .estimates import participants as participants
@@ -21,6 +19,9 @@ from .plans import model_recovery as model_recovery
 from .plans import model_selection as model_selection
 from .plans import power as power
 from .plans import reliability as reliability
+from .predictions import ppc as ppc
+from .predictions import profiles as profiles
+from .predictions import psychometric as psychometric
 from .questions import hypothesis as hypothesis
 from .questions import influence as influence
 from .questions import robustness as robustness

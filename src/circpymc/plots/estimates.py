@@ -1,6 +1,7 @@
 """Posteriors, contrasts and participants."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -8,31 +9,42 @@ from matplotlib.figure import Figure
 
 from circpymc.analysis.compare_levels import LevelComparison
 from circpymc.analysis.contrasts import contrast_table
-from circpymc.analysis.participant_estimates import shrinkage
+from circpymc.analysis.participant_estimates import estimate_table, shrinkage
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit, as_fit
 from circpymc.plots import style
+from circpymc.plots.naming import Names, chosen, readable
 
 _MOST_NAMED = 80
 
 
-def posteriors(fit: Fit) -> Figure:
+def posteriors(fit: Fit, *, parameters: str | Sequence[str] | None = None, ax: style.Where = None) -> Figure:
     """Draw each parameter's posterior, by group. An individual-level fit shows its participants.
 
     Parameters
     ----------
     fit : Fit
+    parameters : str or list of str, optional
+        Which to draw. By default, all.
+    ax : Axes or list of Axes, optional
+        Your own, one for each panel.
 
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> cp.plots.posteriors(fit, parameters="alpha_self", ax=plt.gca())
     """
     typical = [each for each in as_fit(fit).model.quantities if each.kind == "typical"]
     if not fit.state:
         raise InputError(f"{fit.name} has no parameters to draw. See plots.psychometric for its predictions.")
     if not typical:
-        return participants(fit)
-    figure, axes = style.panels(len(typical))
+        return participants(fit, parameters=parameters, ax=ax)
+    by_name = {each.name: each for each in typical}
+    typical = [by_name[name] for name in chosen(parameters, by_name)]
+    figure, axes = style.panels(len(typical), ax=ax)
     for panel, each in zip(axes, typical, strict=True):
         values = fit.draws[each.name]
         is_log = style.spans_decades(values)
@@ -41,29 +53,39 @@ def posteriors(fit: Fit) -> Figure:
         if is_log:
             style.log_axis(panel)
         panel.set_ylim(bottom=0)
-        style.label(panel, x=style.readable(each.name))
-    groups = style.group_legend(fit.study.groups) if any(each.dim for each in typical) else {}
+        style.label(panel, x=readable(each.name))
+    groups = Names(fit).legend(fit.study.groups) if any(each.dim for each in typical) else {}
     legend = {name: {"color": look["color"]} for name, look in groups.items()}
-    return style.finish(figure, f"Posteriors of {fit.name}", legend, converged=fit.converged)
+    return style.finish(figure, f"Posteriors of {fit.name}", legend, converged=fit.converged, ax=ax)
 
 
-def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
+def contrasts(
+    fit: Fit | pd.DataFrame, *, parameters: str | Sequence[str] | None = None, ax: style.Where = None, **options: Any
+) -> Figure:
     """Draw the differences between groups, each with the probability that it is positive.
 
     Parameters
     ----------
     fit : Fit, or the result of `circpymc.contrasts`
+    parameters : str or list of str, optional
+        Which to draw. By default, all.
+    ax : Axes or list of Axes, optional
+        Your own, one for each panel.
     **options
         ``reference`` and ``prob``, as in `circpymc.contrasts`.
 
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> cp.plots.contrasts(fit, reference="control")
     """
     options = {"reference": None, "prob": 0.9, **options}
     table = fit if isinstance(fit, pd.DataFrame) else contrast_table(as_fit(fit), **options)
-    parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True)
+    parts = _by_parameter(table, parameters)
+    figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True, ax=ax)
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
         style.whiskers(panel, np.arange(len(rows)), rows, **style.look(0))
@@ -78,34 +100,46 @@ def contrasts(fit: Fit | pd.DataFrame, **options: Any) -> Figure:
             )
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
-        style.label(panel, x=f"difference in {style.readable(parameter)}")
-    style.widen_for_rows(figure, table["contrast"])
+        style.label(panel, x=f"difference in {readable(parameter)}")
+    style.widen_for_rows(figure, table["contrast"], ax)
     if isinstance(fit, pd.DataFrame):
-        return style.finish(figure, "Group contrasts")
+        return style.finish(figure, "Group contrasts", ax=ax)
     return style.finish(
-        figure, f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals", converged=fit.converged
+        figure, f"Contrasts of {fit.name}, with {options['prob']:.0%} intervals", converged=fit.converged, ax=ax
     )
+
+
+def _by_parameter(table: pd.DataFrame, parameters: str | Sequence[str] | None) -> list[tuple[str, pd.DataFrame]]:
+    return [(name, table[table["parameter"] == name]) for name in chosen(parameters, table["parameter"])]
 
 
 def _probability(p: float) -> str:
     return "P(>0) " + ("> 0.99" if p > 0.99 else "< 0.01" if p < 0.01 else f"= {p:.2f}")
 
 
-def levels(result: LevelComparison) -> Figure:
+def levels(result: LevelComparison, *, parameters: str | Sequence[str] | None = None, ax: style.Where = None) -> Figure:
     """Draw the group-level and the hierarchical contrasts together.
 
     Parameters
     ----------
     result : LevelComparison
         From `circpymc.compare_levels`.
+    parameters : str or list of str, optional
+        Which to draw. By default, all.
+    ax : Axes or list of Axes, optional
+        Your own, one for each panel.
 
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> cp.plots.levels(cp.compare_levels(fit))
     """
     table = style.expect(result, LevelComparison, "compare_levels").table
-    parts = table.groupby("parameter", sort=False)
-    figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True)
+    parts = _by_parameter(table, parameters)
+    figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True, ax=ax)
     looks = {"group": style.look(4), "hierarchical": style.look(0)}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         panel.axvline(0, color=style.LIGHT)
@@ -118,9 +152,9 @@ def levels(result: LevelComparison) -> Figure:
                 )
         style.rows(panel, rows["contrast"].tolist())
         panel.margins(x=0.15)
-        name = style.readable(parameter)
+        name = readable(parameter)
         style.label(panel, f"{name} (pooled: {rows['pooled_median'].iloc[0]:.3g})", f"difference in {name}")
-    style.widen_for_rows(figure, table["contrast"])
+    style.widen_for_rows(figure, table["contrast"], ax)
     legend = {
         "group level: every trial independent": looks["group"],
         "hierarchical: people may differ": looks["hierarchical"],
@@ -129,24 +163,39 @@ def levels(result: LevelComparison) -> Figure:
         f"{result.fits['group'].specification.agent.name}: the same contrasts at two levels, with {result.prob:.0%} "
         "intervals"
     )
-    return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()))
+    return style.finish(figure, title, legend, converged=all(each.converged for each in result.fits.values()), ax=ax)
 
 
-def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) -> Figure:
+def participants(
+    fit: Fit,
+    unpooled: Fit | Literal[False] | None = None,
+    *,
+    prob: float = 0.9,
+    parameters: str | Sequence[str] | None = None,
+    ax: style.Where = None,
+) -> Figure:
     """Draw each participant's estimates and, for a hierarchical fit, how far they were shrunk.
 
     Parameters
     ----------
     fit, unpooled, prob
-        As in `circpymc.analysis.shrinkage`.
+        As in `circpymc.analysis.shrinkage`. With ``unpooled=False`` nothing is fitted, and no shrinkage is shown.
+    parameters : str or list of str, optional
+        Which to draw. By default, all.
+    ax : Axes or list of Axes, optional
+        Your own, one for each panel.
 
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> cp.plots.participants(fit, parameters="alpha_self")
     """
-    table = shrinkage(fit, unpooled, prob=prob)
-    parts, people, groups = (table.groupby("parameter", sort=False), len(fit.study.participants), fit.study.groups)
-    figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)))
+    table = estimate_table(as_fit(fit), prob) if unpooled is False else shrinkage(fit, unpooled, prob=prob)
+    parts, people, groups = (_by_parameter(table, parameters), len(fit.study.participants), fit.study.groups)
+    figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)), ax=ax)
     alone: style.Look = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
         rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
@@ -168,7 +217,7 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
         panel.tick_params("y", labelsize=5.5 if people > 20 else 8, length=0)
         if style.spans_decades(rows[["lower", "upper"]]):
             style.log_axis(panel)
-        style.label(panel, x=style.readable(parameter))
+        style.label(panel, x=readable(parameter))
     shrunk: dict[str, style.Look] = (
         {"fitted alone": alone, "typical participant": {"color": style.GREY, "linestyle": "--"}}
         if "typical" in table
@@ -177,6 +226,7 @@ def participants(fit: Fit, unpooled: Fit | None = None, *, prob: float = 0.9) ->
     return style.finish(
         figure,
         f"Participants under {fit.name}, with {prob:.0%} intervals",
-        style.group_legend(groups) | shrunk,
+        Names(fit).legend(groups) | shrunk,
         converged=fit.converged,
+        ax=ax,
     )

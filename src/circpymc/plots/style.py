@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,7 +16,6 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator, FuncFormatter, Locator, LogLocator, NullLocator
 
-from circpymc.data.text import group_name
 from circpymc.errors import InputError, counted
 
 # Okabe and Ito's colour-blind-safe palette.
@@ -26,7 +24,6 @@ _MARKERS = "osD^vPX<"
 GREY, LIGHT, BAD = "#666666", "#D0D0D0", "#D55E00"
 MOST_PANELS = 80
 _LETTERS_AN_INCH = 14
-_GREEK = {"alpha": "α", "beta": "β", "kappa": "κ", "rho": "ρ", "sigma": "σ"}
 
 type Look = dict[str, Any]
 # A user's own axes: one for each panel.
@@ -60,28 +57,6 @@ def look(i: int) -> dict[str, Any]:
 def shades(count: int) -> list[Any]:
     """Colours for ordered levels."""
     return list(matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)))
-
-
-def readable(label: str) -> str:
-    """'alpha_self[patient]' as 'α_self, patient'; likewise spreads, slopes and correlations."""
-    name, _, index = label.removesuffix("]").partition("[") if label.endswith("]") else (label, "", "")
-    if name == "correlation":
-        return f"r({', '.join(map(_greek, index.split(' ~ ')))})"
-    stem, kind = re.fullmatch(r"(.*?)(?:_(effect_sd|sd|slope|participant|baseline))?", name, re.S).groups()  # type: ignore[union-attr]
-    text = {"sd": "SD of {}", "effect_sd": "SD of {}", "slope": "slope of {}"}.get(kind, "{}").format(_greek(stem))
-    if kind == "participant":
-        return f"{text}, person {index}" if index else f"{text}, people"
-    return f"{text}, {group_name(index)}" if index else text
-
-
-def _greek(name: str) -> str:
-    first, separator, rest = name.partition("_")
-    return _GREEK[first] + separator + rest if first in _GREEK else name if len(first) == 1 else name.replace("_", " ")
-
-
-def evidence_label(column: str) -> str:
-    """The axis label of a column such as 'self_log_odds'."""
-    return f"{column.removesuffix('_log_odds')} (log-odds)"
 
 
 def panels(
@@ -170,23 +145,25 @@ def finish(
     *,
     converged: bool = True,
     ax: Where = None,
+    about: str = "",
 ) -> Figure:
-    """Add the title and the legend, and make all text literal: users' labels may hold '$'.
+    """Add the title and the legend (`about` heads it), and make all text literal: users' labels may hold '$'.
 
     Of a user's own figure, only the panels that were given are touched.
     """
     axes = figure.axes if ax is None else list(np.ravel(ax))  # type: ignore[arg-type]
     names = list(legend or {})
     handles = [Line2D([], [], **{"markersize": 5, **style}) for style in (legend or {}).values()]
+    plain: Look = {"frameon": False, "fontsize": 8, "title": about, "title_fontsize": 8}
     if ax is None:
         heading = wrapped(title if converged else f"NOT CONVERGED. {title}", int(12.5 * figure.get_figwidth()))
         figure.suptitle(heading, fontsize=10, color="black" if converged else BAD, wrap=False)
         if names:
             columns = max(1, min(len(names), int(figure.get_figwidth() / (max(map(len, names)) * 0.065 + 0.6))))
-            figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+            figure.legend(handles, names, loc="outside lower center", ncols=columns, **plain)
     else:
         if names:
-            axes[-1].legend(handles, names, frameon=False, fontsize=8)
+            axes[-1].legend(handles, names, **plain)
         if not converged:
             axes[0].set_title("NOT CONVERGED", color=BAD, fontsize=9)
     for each in axes:
@@ -196,11 +173,6 @@ def finish(
         text.set_parse_math(False)
         text.set_usetex(False)
     return figure
-
-
-def group_legend(groups: Sequence[object] | pd.Index) -> dict[str, dict[str, Any]]:
-    """The legend of groups, if there are several."""
-    return {group_name(each): look(i) for i, each in enumerate(groups)} if len(groups) > 1 else {}
 
 
 def whiskers(axes: Axes, position: Any, table: Any, prefix: str = "", **style: Any) -> None:
@@ -221,9 +193,10 @@ def rows(axes: Axes, labels: Sequence[object] | pd.Index) -> None:
     axes.set_ylim(len(labels) - 0.4, -0.6)
 
 
-def widen_for_rows(figure: Figure, labels: Iterable[object]) -> None:
-    """Make room for row labels that several panels share."""
-    figure.set_figwidth(figure.get_figwidth() + max(len(str(each)) for each in labels) / (_LETTERS_AN_INCH + 2))
+def widen_for_rows(figure: Figure, labels: Iterable[object], ax: Where = None) -> None:
+    """Make room for row labels that several panels share, unless the figure is the user's."""
+    if ax is None:
+        figure.set_figwidth(figure.get_figwidth() + max(len(str(each)) for each in labels) / (_LETTERS_AN_INCH + 2))
 
 
 def spans_decades(values: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The statistics by which a real study is compared with simulated ones.
+"""How a real study is judged against simulated ones.
 
 In every array the first column is the real study, and the rest are its replicates.
 """
@@ -7,107 +7,75 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import stats
 
-from circpymc.data.distinct import Distinct, distinct
-from circpymc.data.study import Study
 from circpymc.inference.intervals import interval
 
-_RATES = {"choice": "choice rate", "rating": "mean rating", "response_time": "mean response time"}
-_ERROR_RATE = 0.05
-
-# Each statistic's values, and whether a small one counts against the model too.
-type Statistics = dict[str, tuple[np.ndarray, bool]]
+ERROR_RATE = 0.05
+_ROUNDING = 12
 
 
-def averaging(rows: Distinct, weights: np.ndarray | None = None) -> sparse.csr_array:
-    """The matrix that takes a mean over the trials of each kind."""
-    values = (1.0 if weights is None else weights) / rows.total()[rows.code]
-    return sparse.csr_array((values, (rows.code, np.arange(len(rows.code)))))
+def misfit(values: np.ndarray) -> np.ndarray:
+    """Each study's mean squared distance from the others, in standard deviations, over the points that it has."""
+    distances = _standardised(values) ** 2
+    has = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(has, distances, 0).sum(axis=0) / has.sum(axis=0)
 
 
-def participant_averages(study: Study) -> dict[str, sparse.csr_array]:
-    """Each person's mean response, and how much higher it is when a source says red than green."""
-    if len(study.participants) == len(study.groups):
-        return {}
-    people = distinct([study.participant.codes], len(study))
-    averages = {"person": averaging(people)}
-    for role, log_odds in study.log_odds_by_role().items():
-        side = np.sign(log_odds)
-        side -= (people.total(side) / people.total())[people.code]
-        variance = (people.total(side**2) / people.total())[people.code]
-        if variance.any():
-            averages[f"following {role}"] = averaging(people, 2 * side / np.where(variance > 0, variance, 1))
-    return averages
+def worst_misfit(values: np.ndarray) -> np.ndarray:
+    """The largest of the squared distances that `misfit` averages."""
+    return np.where(np.isnan(values).all(axis=0), np.nan, (_standardised(values) ** 2).max(axis=0))
 
 
-def of_means(means: Mapping[tuple[str, str], np.ndarray], study: Study, first: str) -> Statistics:
-    """The statistics of what the `averaging` matrices gave, for each measure."""
-    found = {}
-    for (measure, name), values in means.items():
-        of = "" if measure == first else " of response times"
-        if name == "all":
-            found[_RATES[measure]] = values[0], True
-        elif name == "curve None":
-            found[f"psychometric misfit{of}"] = _misfit(values), False
-        elif name == "curve group" and len(study.groups) > 1:
-            found[f"psychometric misfit by group{of}"] = _misfit(values), False
-        elif name == "calibration" and measure == first:
-            found["calibration misfit"] = _misfit(values), False
-        elif name == "person":
-            found[f"spread between participants in {_RATES[measure]}"] = (_spread(values, study), True)
-        elif name.startswith("following") and measure == first:
-            found[f"spread between participants in {name}"] = _spread(values, study), True
-    return found
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """The real study counts towards the centre and scale like any replicate, which keeps them exchangeable."""
+    has = ~np.isnan(values)
+    count = np.maximum(has.sum(axis=1, keepdims=True), 1)
+    deviations = np.where(has, values - np.nansum(values, axis=1, keepdims=True) / count, 0)
+    variance = (deviations**2).sum(axis=1, keepdims=True) / count
+    return deviations / np.sqrt(np.where(variance > 1e-20, variance, np.inf))
 
 
-def _misfit(values: np.ndarray) -> np.ndarray:
-    """Mean squared distance from the replicates' mean, in their standard deviations.
+def judge(statistics: Mapping[str, tuple[np.ndarray, bool]], prob: float) -> pd.DataFrame:
+    """Test statistics, given with whether a small value counts against the model too, at one error rate for all.
 
-    The real study counts towards the scale like any replicate, which keeps them exchangeable.
+    A statistic fails if it is more extreme than the most extreme of all statistics is in 95% of the replicates
+    (Westfall and Young's min-p test). Extremity is the p-value, and among equal p-values the distance in standard
+    deviations, so that a gross misfit fails however few the replicates are.
     """
-    pool = values[:, 1:] if np.isnan(values[:, 0]).all() else values
-    variance = pool.var(axis=1, keepdims=True)
-    return ((values - pool.mean(axis=1, keepdims=True)) ** 2 / np.where(variance > 1e-20, variance, np.inf)).mean(
-        axis=0
+    values = np.round(np.stack([each for each, _ in statistics.values()]), _ROUNDING)
+    is_two_sided = np.array([[each] for _, each in statistics.values()])
+    is_missing, draws = np.isnan(values), values.shape[1] - 1
+    above, below = (stats.rankdata(sign * values, "max", axis=1, nan_policy="omit") for sign in (-1, 1))
+    as_extreme = np.where(is_two_sided, 2 * np.minimum(above, below), above)
+    p_values = np.minimum(as_extreme / np.maximum((~is_missing).sum(axis=1, keepdims=True), 1), 1)
+    # A misfit is made of squares, whose cube root is nearly normal.
+    distance = _standardised(np.where(is_two_sided, values, np.cbrt(values)))
+    # The most extreme study ranks first whether a test has one side or two.
+    rank = np.where(is_two_sided, as_extreme - 1, as_extreme)
+    extremity = np.where(is_missing, -np.inf, np.arctan(np.where(is_two_sided, abs(distance), distance)) / 4 - rank)
+    beyond = (extremity[:, 1:].max(axis=0) >= extremity[:, :1]).sum(axis=1)
+    adjusted = np.where(is_missing[:, 0], np.nan, (beyond + 1) / (draws + 1))
+    error = np.sqrt(ERROR_RATE * (1 - ERROR_RATE) / draws)
+    return pd.DataFrame(
+        {
+            "observed": values[:, 0],
+            **band(values, prob),
+            "p_value": p_values[:, 0],
+            "p_adjusted": adjusted,
+            "passed": ~(adjusted <= ERROR_RATE),
+            "borderline": (np.abs(adjusted - ERROR_RATE) < 2 * error) & (beyond > 0),
+        },
+        pd.Index(list(statistics), name="statistic"),
     )
 
 
-def _spread(values: np.ndarray, study: Study) -> np.ndarray:
-    """The standard deviation between participants of the same group."""
-    groups = distinct([study.group_of_participant], len(values))
-    deviations = values - (averaging(groups) @ values)[groups.code]
-    return np.sqrt((deviations**2).sum(axis=0) / (len(values) - groups.size))
-
-
-def of_shapes(responses: Mapping[str, np.ndarray], curve: np.ndarray) -> dict[str, np.ndarray]:
-    """What means cannot show of continuous responses. `curve` is each trial's predicted rating."""
-    found = {}
-    if "rating" in responses:
-        found["median distance of ratings from their curve"] = np.median(np.abs(responses["rating"] - curve), axis=0)
-    if "response_time" in responses:
-        shares = (0.1, 0.5, 0.9)
-        quantiles = np.quantile(responses["response_time"], shares, axis=0)
-        found |= {
-            f"{share:.0%} quantile of response times": each for share, each in zip(shares, quantiles, strict=True)
-        }
-    return found
-
-
-def judge(statistics: Statistics, prob: float) -> pd.DataFrame:
-    """Test every statistic, with one error rate for all of them."""
-    rows, limit = {}, _ERROR_RATE / len(statistics)
-    for name, (values, is_two_sided) in statistics.items():
-        observed, simulated, sides = values[0], values[1:], 1 + is_two_sided
-        above, below = np.sum(simulated >= observed - 1e-12), np.sum(simulated <= observed + 1e-12)
-        as_extreme = min(above, below) if is_two_sided else above
-        p_value = np.nan if np.isnan(observed) else min(1.0, sides * (as_extreme + 1) / len(values))
-        is_within_error = abs(p_value - limit) < 3 * np.sqrt(sides * limit / len(simulated))
-        rows[name] = {
-            "observed": observed,
-            **{end: float(value) for end, value in interval(simulated, prob).items()},
-            "p_value": p_value,
-            "passed": not p_value < limit,
-            "borderline": bool(is_within_error and (as_extreme or p_value >= limit)),
-        }
-    return pd.DataFrame.from_dict(rows, "index").rename_axis("statistic")
+def band(values: np.ndarray, prob: float) -> dict[str, np.ndarray]:
+    """The median and interval of each row's replicates, among those that have a value."""
+    ends = interval(values[:, 1:], prob)
+    for i in np.flatnonzero(np.isnan(values[:, 1:]).any(axis=1)):
+        found = values[i, 1:][~np.isnan(values[i, 1:])]
+        for end, value in interval(found if len(found) else values[i, 1:], prob).items():
+            ends[end][i] = value
+    return ends

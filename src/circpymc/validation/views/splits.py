@@ -1,0 +1,126 @@
+"""Whether the model holds early and late, after each choice, and in every condition."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from circpymc.data.distinct import distinct
+from circpymc.validation.discrepancies import worst_misfit
+from circpymc.validation.remedies import Remedy, add_term, parameter_for
+from circpymc.validation.views.conditions import Condition, binned, is_in_formula
+from circpymc.validation.views.curves import of_response
+from circpymc.validation.views.view import (
+    Responses,
+    Statistic,
+    Subject,
+    View,
+    averaging,
+    mean_name,
+    point_statistic,
+    regressing,
+)
+
+POSITION, PREVIOUS_CHOICE = "trial_position", "previous_choice"
+_MOST_LEVELS_TRIED = 3
+_FEWEST_TRIALS = 10
+
+
+def order(subject: Subject) -> Iterator[View]:
+    """The task in fifths."""
+    if subject.position.max() + 1 >= _FEWEST_TRIALS:
+        name = "trial order" if subject.study.sequences is None else "the step"
+        yield from split(subject, Condition(name, binned(subject.position + 1.0), POSITION, is_ordered=True))
+
+
+def split(subject: Subject, condition: Condition) -> Iterator[View]:
+    """At each level of a condition: how far people lean to red, how far they follow each source, and other means."""
+    study, categories = subject.study, condition.levels.categories
+    levels = distinct([condition.levels.codes], len(study))
+    sides = {role: side for role, each in subject.evidence.items() if np.ptp(side := np.sign(each) / 2)}
+    lean, *following = regressing(levels, np.column_stack([np.empty((len(study), 0)), *sides.values()]))
+    places = categories.to_numpy(float) if condition.is_ordered else np.arange(levels.size)
+    points = pd.DataFrame({"x": places} | ({} if condition.is_ordered else {"tick": categories}))
+    is_modelled = is_in_formula(subject, condition.name)
+
+    def statistic(what: str, rows: slice, remedy: Remedy) -> dict[str, Statistic]:
+        if condition.is_ordered:
+            return {f"trend in {what} with {condition.name}": Statistic(partial(_trend, places, rows), True, remedy)}
+        if levels.size == 2 and not is_modelled:
+            name = f"change in {what} with {condition.name} ({categories[1]} - {categories[0]})"
+            return {name: Statistic(partial(_trend, places, rows), True, remedy)}
+        # Unless a formula fits each level, a misfit that all levels share is not this condition's doing.
+        shares = levels.total() / len(study) * (not is_modelled)
+        uneven = Statistic(lambda values: worst_misfit(values[rows] - shares @ values[rows]), False, remedy)
+        return {f"misfit of {what} by {condition.name}": uneven}
+
+    if levels.size < 2:
+        return
+    yield View(
+        subject.mean(lean, subject.first),
+        statistic(mean_name(subject.first), slice(None), _remedy(subject, None, condition)),
+    )
+    for measure in list(subject.observed)[1:]:
+        means = subject.mean(averaging(levels, subject.given(measure)), measure)
+        yield View(means, statistic(mean_name(measure), slice(None), of_response(subject)))
+    if sides:
+        statistics = {}
+        for i, role in enumerate(sides):
+            rows = slice(i * levels.size, (i + 1) * levels.size)
+            statistics |= statistic(f"following {role}", rows, _remedy(subject, role, condition))
+        yield View(
+            subject.mean(sparse.vstack(following), subject.first),
+            statistics,
+            pd.concat([points.assign(line=study.labels.source(role)) for role in sides], ignore_index=True),
+            f"Following each source, by {condition.name}",
+            "order" if condition.term == POSITION else "conditions",
+            condition.name.removeprefix("the ").removesuffix(" order"),
+            "shift when the source changes side",
+        )
+
+
+def _trend(places: np.ndarray, rows: slice, values: np.ndarray) -> np.ndarray:
+    """The change from the first level to the last, along a straight line through all."""
+    centred = places - places.mean()
+    return np.ptp(places) * centred @ values[rows] / (centred @ centred)
+
+
+def _remedy(subject: Subject, role: str | None, condition: Condition) -> Remedy:
+    name = parameter_for(subject.model, role)
+    if name is not None and is_in_formula(subject, POSITION if condition.term == POSITION else condition.name, name):
+        return Remedy(
+            f"{name} already depends on {condition.name}, so let another parameter do so too, or try an agent whose "
+            "weights can be negative (glm)"
+        )
+    caveat = ""
+    if not condition.is_planned:
+        caveat = f"if {condition.name} was set before the response"
+    elif not condition.is_ordered and len(condition.levels.categories) > _MOST_LEVELS_TRIED:
+        caveat = f"which takes an effect for each of its {len(condition.levels.categories)} values"
+    return add_term(subject.model, role, condition.term, caveat=caveat)
+
+
+def repetition(subject: Subject) -> Iterator[View]:
+    """How often a response is on the side of the one before it."""
+    later, earlier = subject.consecutive
+    if (
+        len(later) < _FEWEST_TRIALS
+        or subject.first not in ("choice", "rating")
+        or subject.study.columns.draws_to_decision
+    ):
+        return
+    # A model with this term was given the real earlier choices, and so were its replicates.
+    is_modelled = is_in_formula(subject, PREVIOUS_CHOICE)
+    real = np.sign(subject.observed[subject.first][earlier, None] - 0.5)
+
+    def compute(responses: Responses) -> np.ndarray:
+        sides = np.sign(responses[subject.first] - 0.5)
+        return (1 + (sides[later] * (real if is_modelled else sides[earlier])).mean(axis=0, keepdims=True)) / 2
+
+    if is_modelled or subject.first != "choice":
+        remedy = Remedy("use an agent with a state that reads earlier responses")
+    else:
+        remedy = add_term(subject.model, None, PREVIOUS_CHOICE)
+    yield View(compute, {"rate of repeating the previous choice": point_statistic(0, remedy)})
