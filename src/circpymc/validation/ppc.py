@@ -99,7 +99,7 @@ class PredictiveCheck(Finding):
         advice = [self.remedies[name].text if self.kind == "posterior" else "" for name in missed.index]
         lines = [
             f"It does not reproduce the {_described(rows)}." + f" To mend: {text}." * bool(text)
-            for text, rows in missed.groupby(advice, sort=False)
+            for text, rows in missed.groupby(np.array(advice), sort=False)
         ]
         return head + "\n".join(["FAILED.", *lines, *[doubt] * bool(doubt)])
 
