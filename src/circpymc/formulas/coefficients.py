@@ -6,7 +6,7 @@ from typing import NamedTuple
 from circpymc.accelerator.inputs import Key
 from circpymc.models.agents import Derived
 from circpymc.models.links import Link
-from circpymc.models.priors import Prior
+from circpymc.models.priors import Prior, normal
 
 
 class Block(NamedTuple):
@@ -21,12 +21,26 @@ class Block(NamedTuple):
         return Key(self.name, self.name)
 
 
+# The standardised residuals of the scores that some people lack.
+MISSING_SCORES = Block("missing_scores", normal(0, 1))
+
+
 class Predictor(NamedTuple):
-    """The common part of a free parameter's formula."""
+    """The common part of a free parameter's formula.
+
+    `scored` holds those of its slopes that multiply a score which some people lack. `axis` is that
+    of the distinct rows of its own variables, which is "unit" unless other parameters need more rows.
+    """
 
     parameter: str
     baseline: Block
     slopes: tuple[Block, ...]
+    scored: tuple[Block, ...] = ()
+    axis: str = "unit"
+
+    def rows_axis(self, axis: str) -> str:
+        """The axis on which its slopes are summed, before they are spread to the positions of `axis`."""
+        return f"{axis}.{self.parameter}.rows"
 
 
 class Varying(NamedTuple):
@@ -73,7 +87,18 @@ class Coefficients:
         """The coefficients that have priors of their own."""
         common = [block for each in self.predictors for block in (each.baseline, *each.slopes)]
         spreads = [effect.spread for effect in self.effects]
-        return common + spreads + [block for factor in self.factors for block in factor.partials]
+        partials = [block for factor in self.factors for block in factor.partials]
+        return common + spreads + partials + ([] if self.scores is None else [self.scores])
+
+    @property
+    def scores(self) -> Block | None:
+        """The block of missing scores, if there is one. Like an effect, it belongs to people and has no prior to choose."""
+        return MISSING_SCORES if any(each.scored for each in self.predictors) else None
+
+    @property
+    def axes(self) -> dict[str, str]:
+        """Each free parameter's own axis."""
+        return {each.parameter: each.axis for each in self.predictors}
 
     @property
     def effects(self) -> list[Varying]:

@@ -5,22 +5,56 @@ import numpy as np
 from circpymc import limits
 from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.data.study import Study
-from circpymc.formulas.regression import Regression, Units
+from circpymc.formulas.categories import Categories, distinct_rows
+from circpymc.formulas.coefficients import MISSING_SCORES
+from circpymc.formulas.groupings import Grouping
+from circpymc.formulas.regression import Regression
+from circpymc.formulas.units import Units
 
 
 def parameters_for(
     regression: Regression, study: Study, participants: str, state: Arrays, rng: np.random.Generator
 ) -> tuple[Units, dict[Key, np.ndarray], Arrays]:
-    """The trials' units, the arrays that give those their parameters, and the state that goes with them."""
-    units = regression.read_units(study, with_factors=participants == "known")
+    """The trials' units, the arrays that give those their parameters, and the state that goes with them.
+
+    A typical or new person keeps the fitted effect of whatever else the trials name, such as a site.
+    """
+    reader, is_new = regression.reader, participants == "new"
+    units = reader.read(study, with_factors=participants == "known")
     if participants == "known":
         return units, regression.unit_arrays(units), state
-    units = regression.with_new_levels(units, study, one_level=participants == "typical")
+    shared = {axis: each for axis, each in regression.groupings.items() if not _is_personal(each, regression)}
+    wanted = regression.variables if is_new else [name for each in shared.values() for name in each.levels.variables]
+    units = reader.with_columns(units, study, dict.fromkeys(wanted))
+    named = {axis: each for axis, each in shared.items() if set(each.levels.variables) <= set(units.frame)}
+    # A factor that the trials lack, such as the pair, gets a level for each new person.
+    units = reader.filled(units, "participant" if is_new and "participant" in units.frame else "group")
     arrays = regression.unit_arrays(units, as_new=True)
+    lengths = {each.key: len(arrays[Key(each.key.axis, "spread")]) for each in regression.coefficients.effects}
+    if (gaps := regression.gaps(units.frame, as_new=True)) is not None:
+        lengths[MISSING_SCORES.key] = gaps.size
     draws = max((values.shape[1] for values in state.values()), default=1)
-    shapes = {each.key: (len(arrays[Key(each.key.axis, "spread")]), draws) for each in regression.coefficients.effects}
-    limits.check_limit(
-        "new effects", sum(a * b for a, b in shapes.values()), limits.STORED_VALUES, "Predict fewer people at once."
-    )
-    draw = rng.standard_normal if participants == "new" else np.zeros
-    return units, arrays, {**state, **{key: draw(shape) for key, shape in shapes.items()}}
+    limits.check_limit("new effects", sum(lengths.values()) * draws, limits.STORED_VALUES, "Predict fewer people at once.")
+    fresh = {key: (rng.standard_normal if is_new else np.zeros)((length, draws)) for key, length in lengths.items()}
+    for grouping in named.values():
+        fitted = grouping.levels.find(Categories(grouping.levels.variables, units.frame).examples)
+        for effect in grouping.columns:
+            fresh[effect.key][fitted >= 0] = state[effect.key][fitted[fitted >= 0]]
+    return units, arrays, {**state, **fresh}
+
+
+def typical_units(regression: Regression) -> tuple[Units, dict[Key, np.ndarray]]:
+    """The rows of the reference grid that the study had, as units with one new level of each factor for each group."""
+    grid = regression.reference_grid()
+    is_met = np.all([np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)], 0)
+    grid = grid[is_met].reset_index(drop=True)
+    units = regression.reader.filled(Units(grid, distinct_rows(grid, grid.columns)), "group")
+    return units, regression.unit_arrays(units, as_new=True)
+
+
+def _is_personal(grouping: Grouping, regression: Regression) -> bool:
+    """Whether a factor's levels are the fitted people, or pairs of them, whose labels new people may only reuse."""
+    names, frame = grouping.levels.variables, regression.units.frame
+    people = distinct_rows(frame, ["participant"]).size
+    is_alias = len(grouping.levels) == people == distinct_rows(frame, [*names, "participant"]).size
+    return is_alias or "participant" in names or "pair" in names

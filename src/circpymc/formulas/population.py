@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from circpymc.accelerator.inputs import Inputs, Key, scatter
-from circpymc.formulas.coefficients import Coefficients, Factor, Predictor, Varying
+from circpymc.formulas.coefficients import MISSING_SCORES, Block, Coefficients, Factor, Predictor, Varying
 
 type State = Mapping[Key, TensorVariable]
 type Score = Callable[[Varying, TensorVariable, TensorVariable], TensorVariable]
@@ -19,12 +19,20 @@ def state_inputs(coefficients: Coefficients, inputs: Inputs) -> dict[Key, Tensor
 
 def common_part(predictor: Predictor, state: State, inputs: Inputs, axis: str) -> TensorVariable:
     """The baseline plus the slopes, for each position on `axis`."""
-    value = state[predictor.baseline.key][inputs.index(axis, predictor.baseline.name)]
+    rows = predictor.rows_axis(axis) if predictor.slopes else axis
+    value = state[predictor.baseline.key][inputs.index(rows, predictor.baseline.name)]
+
+    def products(block: Block, entries: str) -> TensorVariable:
+        return inputs.real(entries, "value") * state[block.key][inputs.index(entries, "column")]
+
     for block in predictor.slopes:
-        entries = f"{axis}.{block.name}"
-        products = inputs.real(entries, "value") * state[block.key][inputs.index(entries, "column")]
-        value = value + scatter(products, inputs.index(entries, "row"), like=value)
-    return value
+        entries = f"{rows}.{block.name}"
+        value = value + scatter(products(block, entries), inputs.index(entries, "row"), like=value)
+    for block in predictor.scored:
+        entries = f"{rows}.{block.name}.missing"
+        residuals = state[MISSING_SCORES.key][inputs.index(entries, "score")]
+        value = value + scatter(products(block, entries) * residuals, inputs.index(entries, "row"), like=value)
+    return value[inputs.index(axis, rows)] if predictor.slopes else value
 
 
 def cholesky(factor: Factor, state: State) -> list[dict[int, TensorVariable]]:
@@ -40,17 +48,25 @@ def cholesky(factor: Factor, state: State) -> list[dict[int, TensorVariable]]:
     return rows
 
 
+def correlations(factor: Factor, state: State) -> list[TensorVariable]:
+    """The correlation of each of a factor's pairs."""
+    rows = cholesky(factor, state)
+    return [sum(rows[a][j] * rows[b][j] for j in rows[a] if j in rows[b]) for a, b in factor.pairs]
+
+
 def link_values(
     coefficients: Coefficients,
     common: Mapping[str, TensorVariable],
     state: State,
     inputs: Inputs,
     score: Score | None = None,
+    *,
+    own_axes: bool = False,
 ) -> dict[str, TensorVariable]:
     """Add the effects diag(σ)·chol(Ω)·z to each parameter's common part.
 
     `score(effect, mean, sd)` supplies z in place of the state, given the effect's distribution
-    conditional on the effects before it.
+    conditional on the effects before it. `own_axes` must be as it was for `common_parts`.
     """
     values = dict(common)
     for factor in coefficients.factors:
@@ -59,16 +75,17 @@ def link_values(
             spread = state[effect.spread.key][inputs.index(factor.axis, "spread")]
             mean, sd = spread * sum(row[j] * scores[j] for j in row if j < i), spread * row[i]
             scores.append(state[effect.key] if score is None else score(effect, mean, sd))
-            deviation = (mean + sd * scores[i])[inputs.index("unit", factor.axis)]
+            axis = coefficients.axes[effect.parameter] if own_axes else "unit"
+            deviation = (mean + sd * scores[i])[inputs.index(axis, factor.axis)]
             if not effect.is_intercept:
-                deviation = deviation * inputs.real("unit", effect.key.name)
+                deviation = deviation * inputs.real(axis, effect.key.name)
             values[effect.parameter] = values[effect.parameter] + deviation
     return values
 
 
-def common_parts(coefficients: Coefficients, state: State, inputs: Inputs) -> dict[str, TensorVariable]:
-    """Each free parameter's common part, for each unit."""
-    return {each.parameter: common_part(each, state, inputs, "unit") for each in coefficients.predictors}
+def common_parts(coefficients: Coefficients, state: State, inputs: Inputs, *, own_axes: bool = False) -> dict[str, TensorVariable]:
+    """Each free parameter's common part, for each unit or for each position on the parameter's own axis."""
+    return {each.parameter: common_part(each, state, inputs, each.axis if own_axes else "unit") for each in coefficients.predictors}
 
 
 def natural_values(coefficients: Coefficients, on_link: Mapping[str, TensorVariable]) -> dict[str, TensorVariable]:

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pytensor.tensor import TensorVariable
 
 from circpymc.accelerator.inputs import Inputs, Key, scatter
@@ -13,7 +12,9 @@ from circpymc.data.study import Study
 from circpymc.formulas import population
 from circpymc.formulas.coefficients import Coefficients, Varying
 from circpymc.formulas.population import State
-from circpymc.formulas.regression import Grouping, Regression
+from circpymc.formulas.regression import Regression
+from circpymc.formulas.groupings import Grouping
+from circpymc.formulas.arrays import common_arrays
 
 
 class Quantity(NamedTuple):
@@ -97,25 +98,21 @@ def quantity_graphs(
 ) -> list[list[TensorVariable]]:
     """For each quantity, the vectors or scalars that make it when laid end to end."""
     kinds = {quantity.kind for quantity in quantities}
+    with_typical = {quantity.parameter for quantity in quantities if quantity.kind == "typical"}
     averaged: dict[str, dict[str, TensorVariable]] = {}
-    if "typical" in kinds:
-        wanted = [
-            each for each in coefficients.predictors if any(q[1:3] == ("typical", each.parameter) for q in quantities)
-        ]
+    if with_typical:
+        wanted = [each for each in coefficients.predictors if each.parameter in with_typical]
         on_grid = {each.parameter: population.common_part(each, state, inputs, "grid") for each in wanted}
         averaged["typical"] = _natural_means(coefficients, on_grid, inputs, "grid", "group")
     if "participant" in kinds:
-        on_units = population.link_values(
-            coefficients, population.common_parts(coefficients, state, inputs), state, inputs
-        )
-        averaged["participant"] = _natural_means(coefficients, on_units, inputs, "unit", "participant")
+        averaged["participant"] = participant_graphs(coefficients, state, inputs)
     predictors = {each.parameter: each for each in coefficients.predictors}
 
     def pieces(quantity: Quantity) -> list[TensorVariable]:
         if quantity.kind in averaged:
             return [averaged[quantity.kind][quantity.parameter]]
         if quantity.kind == "correlation":
-            return _correlations(coefficients, state)
+            return [each for factor in coefficients.factors for each in population.correlations(factor, state)]
         predictor = predictors[quantity.parameter]
         if quantity.kind == "baseline":
             return [dict(coefficients.links)[quantity.parameter].inverse(state[predictor.baseline.key])]
@@ -125,24 +122,38 @@ def quantity_graphs(
     return [pieces(quantity) for quantity in quantities]
 
 
+def participant_graphs(coefficients: Coefficients, state: State, inputs: Inputs) -> dict[str, TensorVariable]:
+    """Each parameter's natural value for each participant, averaged over their trials on the link scale."""
+    on_units = population.link_values(coefficients, population.common_parts(coefficients, state, inputs), state, inputs)
+    return _natural_means(coefficients, on_units, inputs, "unit", "participant")
+
+
+def participant_arrays(regression: Regression, owner: np.ndarray, owners: int) -> dict[Key, np.ndarray]:
+    """What `participant_graphs` reads, given whose each unit is."""
+    trials = regression.units.trials.total()
+    arrays = (_mean_arrays("unit", name, "participant", owner, owners, trials) for name in regression.terms)
+    return {key: values for each in arrays for key, values in each.items()}
+
+
 def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
     """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
     grid, units = regression.reference_grid(at), regression.units
-    arrays = regression.common_arrays(grid, "grid", strict=False)
+    arrays, gaps = {}, regression.gaps(grid)
     for predictor in regression.predictors:
         name, terms = predictor.parameter, regression.terms[predictor.parameter]
         if "participant" not in terms.variables:
-            arrays |= _mean_arrays(
-                "grid", name, grid["group"], (regression.baseline(name).find(grid) >= 0).astype(float)
-            )
-        if "participant" in units.frame:
-            arrays |= _mean_arrays("unit", name, units.frame["participant"], units.trials.total())
+            group, is_met = grid["group"].array, regression.baseline(name).find(grid) >= 0
+            arrays |= common_arrays(predictor, terms, grid, "grid", gaps, strict=False)
+            arrays |= _mean_arrays("grid", name, "group", group.codes, len(group.categories), is_met.astype(float))
+    if "participant" in units.frame:
+        person = units.frame["participant"].array
+        arrays |= participant_arrays(regression, person.codes, len(person.categories))
     return arrays | {Key(key.axis, "scale"): scale for key, scale in regression.scales.items()}
 
 
-def _mean_arrays(axis: str, parameter: str, labels: pd.Series, weights: np.ndarray) -> dict[Key, np.ndarray]:
-    code, target = labels.array.codes.astype(np.int64), str(labels.name)
-    totals = np.bincount(code, weights, len(labels.cat.categories))
+def _mean_arrays(axis: str, parameter: str, target: str, code: np.ndarray, size: int, weights: np.ndarray) -> dict[Key, np.ndarray]:
+    code = code.astype(np.int64)
+    totals = np.bincount(code, weights, size)
     with np.errstate(invalid="ignore"):
         shares = weights / totals[code]
     return {
@@ -177,9 +188,3 @@ def _derived_names(coefficients: Coefficients) -> list[str]:
 
 def _effects(regression: Regression) -> list[tuple[Varying, Grouping]]:
     return [(effect, grouping) for grouping in regression.groupings.values() for effect in grouping.columns]
-
-
-def _correlations(coefficients: Coefficients, state: State) -> list[TensorVariable]:
-    rows = {factor: population.cholesky(factor, state) for factor in coefficients.factors}
-    pairs = ((rows[factor][i], rows[factor][j]) for factor in coefficients.factors for i, j in factor.pairs)
-    return [sum(first[j] * second[j] for j in first if j in second) for first, second in pairs]

@@ -1,0 +1,36 @@
+"""What the hierarchical level adds to a formula that does not say how people differ."""
+
+import pandas as pd
+
+from circpymc.formulas.categories import distinct_rows, is_categorical, varies_within_people
+from circpymc.formulas.parsing import INTERCEPT, Formula, variables_of, written
+
+
+def with_participants(formula: Formula, frame: pd.DataFrame) -> Formula:
+    """Give a formula with no participant term one: an intercept, and a slope for whatever varies within a person.
+
+    Of ``group:drug``, that is ``drug``. `frame` holds the formula's variables and the participant.
+    """
+    if _has_participant_term(formula, frame):
+        return formula
+    varying = {name for name in formula.variables if varies_within_people(frame, name)}
+    within = (tuple(part for part in term if varying.intersection(part.variables)) for term in formula.common)
+    terms = list({frozenset(term): term for term in (INTERCEPT, *within)}.values())
+    text = f"{formula.text} + ({written(terms)} | participant)"
+    return Formula(text, formula.common, formula.varying | {("participant",): terms})
+
+
+def _has_participant_term(formula: Formula, frame: pd.DataFrame) -> bool:
+    if ("participant",) in formula.varying or any("participant" in variables_of(term) for term in formula.common):
+        return True
+    # Under (1 + group | pair) each person has a value of their own already, and a second could not be told from it.
+    people = distinct_rows(frame, ["participant"]).size
+    cells = (
+        [*factor, *(name for name in variables_of(term) if is_categorical(frame[name]))]
+        for factor, terms in formula.varying.items()
+        for term in terms
+    )
+    return any(
+        distinct_rows(frame, names).size == people == distinct_rows(frame, [*names, "participant"]).size
+        for names in cells
+    )
