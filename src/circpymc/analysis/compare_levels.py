@@ -1,6 +1,5 @@
 """The same group contrasts, with and without room for people to differ."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from circpymc.analysis.contrasts import contrast_table, group_pairs, grouped_parameters
+from circpymc.analysis.contrasts import contrast_table
+from circpymc.analysis.groups import alike_within_groups, group_caution, group_pairs, grouped_parameters
 from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, check_share, listed
+from circpymc.formulas.parsing import parse, written
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.fit import fit, prepare
 from circpymc.inference.intervals import interval
@@ -20,7 +21,6 @@ from circpymc.sampling.settings import SETTING_NAMES
 from circpymc.validation.compare import Comparison, Fits, check_same_responses, compare, is_fits, name_fits
 
 COMPARED_LEVELS = ("pooled", "group", "hierarchical")
-_VARYING_TERM = re.compile(r"\+?\s*\((?:[^()|]|\([^()]*\))*\|[^()]*\)")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,18 +60,16 @@ class LevelComparison(Finding):
             )
         if len(lines) == 1:
             lines.append("No conclusion changes.")
-        regression = self.fits["hierarchical"].model.regression
-        if shared := [
-            name
-            for name in table["parameter"].unique()
-            if name in regression.terms and not regression.varies_by_participant(name)
-        ]:
+        if shared := alike_within_groups(self.fits["hierarchical"].model):
             lines.append(
                 f"But people may not differ in {', '.join(shared)} at either level: add (1 | participant) to the "
                 "formula."
             )
         doubtful = unconverged([each.name for each in self.fits.values() if not each.converged])
-        return doubtful + "\n".join([*lines, f"By LOO, the {self.loo.best} level predicts best."])
+        caution = group_caution(self.fits["hierarchical"])
+        return doubtful + "\n".join(
+            [*filter(None, [caution]), *lines, f"By LOO, the {self.loo.best} level predicts best."]
+        )
 
     def brief(self) -> pd.DataFrame:
         """The table as it is printed."""
@@ -110,12 +108,16 @@ def compare_levels(
     reference, prob
         As in `contrasts`. A difference is concluded where the interval excludes 0.
     **arguments
-        Those of `fit`. A formula with no varying term gains ``(1 | participant)`` at the
-        hierarchical level. Formulas lose such terms at the group level, and are unused when pooled.
+        Those of `fit`. Formulas lose their varying terms at the group level, and are unused when
+        pooled. At the hierarchical level, one with no participant term gains one, as in `fit`.
 
     Returns
     -------
     LevelComparison
+
+    Examples
+    --------
+    >>> print(cp.compare_levels("trials.csv", "ci_loops", seed=1))
     """
     check_share("prob", prob)
     if "level" in arguments:
@@ -128,8 +130,8 @@ def compare_levels(
         sampling.setdefault("seed", richest.run.seed)
     else:
         study, request = as_study(data), {"model": model or "ci_loops", **arguments}
-    if "hierarchical" not in fits and isinstance(request.get("formulas"), Mapping):
-        request["formulas"] = {name: _with_participants(text) for name, text in request["formulas"].items()}
+    if "hierarchical" not in fits and "formula_rules" in request:
+        request = _with_participants(study, request)
     widest = prepare(study, **request | {"level": "hierarchical"})[0]
     if not grouped_parameters(widest):
         raise InputError(
@@ -144,7 +146,7 @@ def compare_levels(
         elif differing := [
             name
             for name, value in at_level(fits[level].specification.arguments(), level).items()
-            if wanted[name] != value
+            if wanted.get(name) != value
         ]:
             raise InputError(f"The fits differ in {listed(differing)}, and must differ in their level alone.")
     fits = {level: fits[level] for level in COMPARED_LEVELS}
@@ -159,31 +161,25 @@ def at_level(arguments: Mapping[str, Any], level: str) -> dict[str, Any]:
     priors = {
         key: prior
         for key, prior in arguments["priors"].items()
-        if not re.search(r"^correlation$|_sd(:|$)", key) and (has_slopes or ":" not in key)
+        for owner, _, term in [key.partition(":")]
+        if not (owner == "correlation" or owner.endswith("_sd")) and (has_slopes or not term)
     }
-    formulas = {
-        name: _VARYING_TERM.sub("", text).strip(" +") or "1"
-        for name, text in arguments["formulas"].items()
-        if has_slopes
-    }
-    return {
-        **arguments,
-        "level": level,
-        "priors": priors,
-        "formulas": formulas,
-        "correlated": True,
-        "spread_by_group": False,
-    }
+    formulas = {name: written(parse(name, text).common) for name, text in arguments["formulas"].items() if has_slopes}
+    kept = {name: value for name, value in arguments.items() if formulas or name != "formula_rules"}
+    return kept | {"level": level, "priors": priors, "formulas": formulas, "correlated": True, "spread_by_group": False}
 
 
-def _with_participants(formula: Any) -> Any:
-    return f"{formula} + (1 | participant)" if isinstance(formula, str) and "|" not in formula else formula
+def _with_participants(study: Study, request: dict[str, Any]) -> dict[str, Any]:
+    """A stored fit's rules add no participant terms, so its hierarchical twin has them written out."""
+    today = {name: value for name, value in request.items() if name != "formula_rules"} | {"level": "hierarchical"}
+    completed = prepare(study, **today)[0].regression.formulas
+    return request | {"formulas": {name: completed[name] for name in request["formulas"]}}
 
 
 def is_true_to_level(fit: Fit) -> bool:
     """Whether a fit's formulas add nothing that its level is defined by lacking."""
     level, formulas = fit.specification.level, fit.specification.options.formulas
-    return level == "hierarchical" or not (fit.model.structure.effects or (level == "pooled" and formulas))
+    return level == "hierarchical" or not (fit.model.has_effects or (level == "pooled" and formulas))
 
 
 def _by_level(named: Mapping[str, Fit], model: str | Agent | None, arguments: Mapping[str, Any]) -> dict[str, Fit]:
@@ -194,6 +190,8 @@ def _by_level(named: Mapping[str, Fit], model: str | Agent | None, arguments: Ma
         raise InputError(
             f"The formulas of {listed(mixed)} take it beyond its level. Give the data and formulas instead."
         )
+    for each in fits.values():
+        each.require_own_model("compare_levels")
     first = next(iter(fits.values()))
     if arguments or model not in (None, first.specification.agent, first.specification.agent.name):
         raise InputError(

@@ -7,14 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from circpymc.accelerator.arrays import apply
+from circpymc.analysis.groups import group_caution
 from circpymc.assembly.model import Model
-from circpymc.errors import InputError
-from circpymc.formulas.terms import is_categorical
+from circpymc.data.study import Study
+from circpymc.errors import InputError, check_share
+from circpymc.formulas.averages import Slope
+from circpymc.formulas.covariates import Covariates
+from circpymc.formulas.people import People
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit
 
 _CURVE_POINTS = 15
+_MOST_MODERATING_LEVELS = 12
+_TANGENT_STEP = 1e-4
+
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,36 +33,37 @@ class Effects(Finding):
     Attributes
     ----------
     table : DataFrame
-        On the link scale, each ``slope`` for one unit of its column. On the natural scale, the change
-        in each group's typical value for a ``step`` of one SD above a covariate's mean, or for a ``condition``.
+        A row for each ``parameter``, ``effect`` and ``group``, whose ``kind`` is one of these.
+        ``slope``: a coefficient, for one unit of its column on the link scale.
+        ``simple``: that slope or difference at one level of a factor that it interacts with.
+        ``step``: the change in the typical value from a covariate's mean to one SD above it.
+        ``condition``: the typical value in a condition, less that in the reference.
+        ``correlation``: between people's link-scale values and their scores.
     curves : DataFrame
         Each group's typical value across each covariate or condition, on the natural scale.
+    findings : tuple of str
+        A sentence on each effect whose interval excludes zero.
     """
 
     curves: pd.DataFrame
     name: str
     prob: float
     converged: bool
+    study: Study
+    findings: tuple[str, ...]
 
     @property
     def verdict(self) -> str:
         """Which effects have an interval that excludes zero."""
-        table = self.table
-        judged = table[table["kind"] != "step"]
-        clear = judged[(judged["lower"] > 0) | (judged["upper"] < 0)]
-        lines = [
-            f"{row.parameter} {'rises' if row.median > 0 else 'falls'} with {row.effect}"
-            f"{f' in group {row.group}' if row.group != '' else ''}: "
-            f"{row.median:.3g} on the {row.scale} scale ({self.prob:.0%} interval {row.lower:.3g} to {row.upper:.3g})."
-            for row in clear.itertuples()
-        ]
-        return unconverged([] if self.converged else [self.name]) + "\n".join(
-            lines or [f"No covariate's {self.prob:.0%} interval excludes zero."]
-        )
+        lines = self.findings or [f"No covariate's {self.prob:.0%} interval excludes zero."]
+        return unconverged([] if self.converged else [self.name]) + "\n".join(lines)
 
 
 def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     """Report the terms of a fit's formulas, on the link scale and the natural one.
+
+    A main effect is that at the mean covariates, averaged evenly over the factors that it interacts
+    with. Nothing is reported for a group that lacks a score, or that met only one of its values.
 
     Parameters
     ----------
@@ -65,88 +75,200 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     Returns
     -------
     Effects
+
+    Examples
+    --------
+    >>> fit = cp.fit("trials.csv", formulas={"alpha_self": "0 + group + symptoms"}, seed=1)
+    >>> cp.analysis.effects(fit).table.query("kind == 'correlation'")
     """
-    model = as_fit(fit).model
-    if not covariates(model):
+    check_share("prob", prob)
+    if not covariates(as_fit(fit).model):
         raise InputError(
-            f"{fit.name} has no covariate. Add one with "
-            f"formulas={{'alpha_self': '0 + group + symptoms + (1 | participant)'}}; for "
+            f"{fit.name} has no covariate. Add one with formulas={{'alpha_self': '0 + group + symptoms'}}; for "
             "groups, use contrasts."
         )
-    rows = [
-        {
-            "parameter": each.parameter,
-            "effect": label,
-            "group": "",
-            "kind": "slope",
-            "scale": "link",
-            **_summary(draws, prob),
-        }
-        for each in model.quantities
-        if each.kind == "slope"
-        for label, draws in zip(model.coords[str(each.dim)], fit.draws[each.name], strict=True)
+    reader = _Reader(fit, prob)
+    pairs = [
+        (name, variable) for variable in reader.covariates.names for name in reader.covariates.parameters(variable)
     ]
-    curves = []
-    for variable in covariates(model):
-        points, changes = _settings(model, variable)
-        typical = {
-            value: dict(_typical(fit, variable, value))
-            for value in dict.fromkeys([*points, *(v for pair in changes.values() for v in pair)])
-        }
-        for value in points:
-            curves += [
-                {"parameter": name, "variable": variable, "value": value, "group": group, **interval(draws, prob)}
-                for (name, group), draws in typical[value].items()
-            ]
-        for label, (start, end) in changes.items():
-            rows += [
-                {
-                    "parameter": name,
-                    "effect": label,
-                    "group": group,
-                    "kind": "condition" if is_categorical(model.regression.units.frame[variable]) else "step",
-                    "scale": "natural",
-                    **_summary(draws - typical[start][name, group], prob),
-                }
-                for (name, group), draws in typical[end].items()
-                if (name, group) in typical[start]
-            ]
-    return Effects(pd.DataFrame(rows), pd.DataFrame(curves), fit.name, prob, fit.converged)
+    natural = [row for pair in pairs for row in reader.changes(*pair)]
+    worded = {(row["parameter"], row["variable"]) for row in natural if row["kind"] == "condition"}
+    further = [row for pair in pairs for row in (*reader.simple_effects(*pair), *reader.correlations(*pair))]
+    rows = [*reader.slopes(worded), *natural, *further]
+    findings = [row["sentence"] for row in rows if row["sentence"]]
+    if findings and any("group" in slope.variables for name, _ in pairs for slope in reader.covariates.slopes(name)):
+        findings += filter(None, [group_caution(fit)])
+    columns = ["parameter", "effect", "group", "kind", "scale", "median", "lower", "upper", "p_greater"]
+    curves = pd.DataFrame([row for pair in pairs for row in reader.curves(*pair)])
+    return Effects(
+        pd.DataFrame(rows, columns=columns), curves, fit.name, prob, fit.converged, fit.study, tuple(findings)
+    )
 
 
 def covariates(model: Model) -> list[str]:
     """The variables, besides who made a trial, that a typical value depends on."""
-    return [
-        name
-        for name in model.regression.variables
-        if name not in ("group", "participant") and model.regression.depends_on(name)
-    ]
+    return Covariates(model.regression).names
 
 
-def _summary(draws: np.ndarray, prob: float) -> dict[str, Any]:
-    return {**interval(draws, prob), "p_greater": np.mean(draws > 0)}
+class _Reader:
+    """Makes the rows of one fit's table."""
+
+    def __init__(self, fit: Fit, prob: float) -> None:
+        self.fit, self.prob = fit, prob
+        self.covariates, self.people = Covariates(fit.model.regression), People(fit.model.regression)
+
+    def slopes(self, worded: set[tuple[str, str]]) -> Iterator[Row]:
+        """The coefficients. Plain differences that are `worded` on the natural scale get no second sentence."""
+        for quantity in (each for each in self.fit.model.quantities if each.kind == "slope"):
+            name = quantity.parameter
+            for slope, draws in zip(self.covariates.slopes(name), self.fit.draws[quantity.name], strict=True):
+                is_said = slope.kind == "difference" and not slope.within and (name, min(slope.variables)) in worded
+                claim = None if is_said else self._claim(name, slope)
+                yield self._row(name, slope.label, None, "slope", "link", draws, claim)
+
+    def changes(self, name: str, variable: str) -> Iterator[Row]:
+        """What a variable does to each group's typical value."""
+        for group in self.covariates.groups(name, variable):
+            for label, start, end in self._steps(name, variable, {"group": group}):
+                ends = [self._natural(name, {"group": group, variable: each}) for each in (start, end)]
+                if ends[0] is None or ends[1] is None:
+                    continue
+                kind, claim = "step", None
+                if self.covariates.is_condition(variable):
+                    others = [each for each in self.covariates.moderators(name, variable) if each != "group"]
+                    where = self._where({"group": group}) + f", averaged over {' and '.join(others)}" * bool(others)
+                    kind, claim = (
+                        "condition",
+                        _difference(name, f"where {variable} is {end} than where it is {start}{where}"),
+                    )
+                yield self._row(name, label, group, kind, "natural", ends[1] - ends[0], claim) | {"variable": variable}
+
+    def simple_effects(self, name: str, variable: str) -> Iterator[Row]:
+        """A variable's link-scale effect at each level of each factor that it interacts with."""
+        is_condition = self.covariates.is_condition(variable)
+        is_nested = {
+            level for slope in self.covariates.slopes(name) if variable in slope.variables for level in slope.within
+        }
+        for factor in self.covariates.moderators(name, variable):
+            levels = self.covariates.values(factor, {})
+            for level in levels if len(levels) <= _MOST_MODERATING_LEVELS else ():
+                for label, start, end in self._steps(name, variable, {factor: level}):
+                    unit = 1 if is_condition else 2 * _TANGENT_STEP * (end - start)
+                    start, end = (start, end) if is_condition else (start - unit / 2, start + unit / 2)
+                    low, high = (
+                        self.covariates.typical(name, self.fit.state, {factor: level, variable: each})
+                        for each in (start, end)
+                    )
+                    if low is None or high is None:
+                        continue
+                    where = self._where({factor: level})
+                    claim = (
+                        _difference(name, f"where {variable} is {end} than where it is {start},{where}")
+                        if is_condition
+                        else _trend(name, variable + where)
+                    )
+                    is_said = (factor, level) in is_nested or (is_condition and factor == "group")
+                    effect = (label if is_condition else variable) + f" | {factor} = {level}" * (factor != "group")
+                    group = level if factor == "group" else None
+                    yield self._row(
+                        name, effect, group, "simple", "link", (high - low) / unit, None if is_said else claim
+                    )
+
+    def correlations(self, name: str, variable: str) -> Iterator[Row]:
+        """How closely people's values follow a score."""
+        if self.covariates.is_condition(variable):
+            return
+        groups = self.covariates.groups(name, variable)
+        for group in self.fit.study.groups.tolist() if groups == [None] and self.people.is_by_group(name) else groups:
+            draws = self.people.score_correlation(name, self.fit.state, variable, group)
+            if draws is not None:
+                claim = (f"{name} correlates with {variable}{self._where({'group': group})}",) * 2
+                yield self._row(name, variable, group, "correlation", "link", draws, claim)
+
+    def curves(self, name: str, variable: str) -> Iterator[Row]:
+        """Each group's typical value over the values that the group met."""
+        for group in self.covariates.groups(name, variable):
+            values = self.covariates.values(variable, {"group": group})
+            if not self.covariates.is_condition(variable):
+                values = np.linspace(values[0], values[-1], _CURVE_POINTS).tolist() if len(values) > 1 else []
+            for value in values:
+                if (draws := self._natural(name, {"group": group, variable: value})) is not None:
+                    where = {"parameter": name, "variable": variable, "value": value}
+                    yield where | {"group": "" if group is None else group, **interval(draws, self.prob)}
+
+    def _steps(self, name: str, variable: str, within: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+        """The changes in a variable to report: a label, and the values before and after."""
+        values = self.covariates.values(variable, within)
+        if len(values) < 2:
+            return []
+        if self.covariates.is_condition(variable):
+            first = self.covariates.reference(name, variable, values)
+            return [(f"{variable}: {level} - {first}", first, level) for level in values if level != first]
+        mean, sd = self.covariates.spread(variable)
+        return [(f"{variable} + {sd:.3g} (1 SD)", mean, mean + sd)]
+
+    def _natural(self, name: str, at: dict[str, Any]) -> np.ndarray | None:
+        on_link = self.covariates.typical(name, self.fit.state, at)
+        return None if on_link is None else apply(self.fit.model.links[name].inverse, on_link)
+
+    def _claim(self, name: str, slope: Slope) -> tuple[str, str]:
+        """What to say of a coefficient that is below zero, and of one that is above."""
+        own = slope.variables - dict(slope.within).keys()
+        where = self._where(dict(slope.within))
+        if len(own) == 1:
+            (variable,) = own
+            groups = [] if where else self.covariates.groups(name, variable)
+            where += self._where({"group": groups[0]}) if len(groups) == 1 < len(self.fit.study.groups) else ""
+            if others := [each for each in self.covariates.moderators(name, variable) if each not in slope.variables]:
+                where += f", {self.covariates.main_effects_are(name)} {' and '.join(others)}"
+        if slope.kind == "trend":
+            return _trend(name, slope.subject + where)
+        if slope.kind == "difference":
+            return _difference(name, slope.subject + where)
+        if slope.kind == "bend":
+            return tuple(f"{name} bends {way} with {min(own)}{where} ({slope.subject})" for way in ("down", "up"))  # type: ignore[return-value]
+        how = "interact" if slope.kind == "interaction" and len(own) > 1 else "has an effect"
+        return (f"In {name}, {' and '.join(sorted(own))} {how}{where} ({slope.subject})",) * 2
+
+    def _where(self, levels: dict[str, Any]) -> str:
+        return "".join(
+            f" in {self.fit.study.labels.group(level)}" if name == "group" else f" where {name} is {level}"
+            for name, level in levels.items()
+            if level is not None and (name != "group" or len(self.fit.study.groups) > 1)
+        )
+
+    def _row(
+        self,
+        name: str,
+        effect: str,
+        group: Any,
+        kind: str,
+        scale: str,
+        draws: np.ndarray,
+        claim: tuple[str, str] | None,
+    ) -> Row:
+        median, lower, upper = (float(each) for each in interval(draws, self.prob).values())
+        size = f"r = {median:.2f}" if kind == "correlation" else f"{median:.3g} on the {scale} scale"
+        is_clear = claim is not None and (lower > 0 or upper < 0)
+        return {
+            "parameter": name,
+            "effect": effect,
+            "group": "" if group is None else group,
+            "kind": kind,
+            "scale": scale,
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+            "p_greater": np.mean(draws > 0),
+            "sentence": f"{claim[median > 0]}: {size} ({self.prob:.0%} interval {lower:.3g} to {upper:.3g})."
+            if claim and is_clear
+            else "",
+        }
 
 
-def _settings(model: Model, variable: str) -> tuple[list[Any], dict[str, tuple[Any, Any]]]:
-    """The values to draw a variable at, and the changes in it to report."""
-    units = model.regression.units
-    column, trials = units.frame[variable], units.trials.total()
-    if is_categorical(column):
-        first, *others = levels = column.cat.categories.tolist()
-        return levels, {f"{variable}: {level} - {first}": (first, level) for level in others}
-    mean = np.average(column, weights=trials)
-    sd = np.sqrt(np.average((column - mean) ** 2, weights=trials))
-    return np.linspace(column.min(), column.max(), _CURVE_POINTS).tolist(), {
-        f"{variable} + {sd:.3g} (1 SD)": (mean, mean + sd)
-    }
+def _trend(name: str, subject: str) -> tuple[str, str]:
+    return f"{name} falls with {subject}", f"{name} rises with {subject}"
 
 
-def _typical(fit: Fit, variable: str, value: Any) -> Iterator[tuple[tuple[str, Any], np.ndarray]]:
-    model = fit.model
-    values = model.report(fit.state, participants=False, at={variable: value})
-    for each in model.quantities:
-        terms = model.regression.terms.get(each.parameter)
-        if each.kind == "typical" and terms is not None and variable in terms.variables:
-            for group, draws in zip(model.coords["group"] if each.dim else [""], values[each.name], strict=True):
-                if np.isfinite(draws).all():  # A group may never have met this condition.
-                    yield (each.parameter, group), draws
+def _difference(name: str, subject: str) -> tuple[str, str]:
+    return f"{name} is lower {subject}", f"{name} is higher {subject}"

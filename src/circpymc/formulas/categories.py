@@ -100,5 +100,3 @@ class Categories:
                 f"The fit has no {' and '.join(self.variables)} {listed(unknown, 5)}. It has {listed(self.labels, 10)}."
             )
         return level
-
-

@@ -81,7 +81,9 @@ class Coding:
     def __init__(self, terms: Sequence[Term], base: Term | None, frame: pd.DataFrame, trials: np.ndarray) -> None:
         slopes = [term for term in terms if term != base]
         parts = list(dict.fromkeys(part for term in slopes for part in term))
-        self.levels = {name: levels_of(frame[name]) for name in sorted(variables_of(parts)) if is_categorical(frame[name])}
+        self.levels = {
+            name: levels_of(frame[name]) for name in sorted(variables_of(parts)) if is_categorical(frame[name])
+        }
         self.numbers = {part: Numbers(part, frame, trials) for part in parts if not is_factor(part, frame)}
         schemes = _schemes(terms, base, self.numbers)
         self.products: list[Product] = []
@@ -163,7 +165,9 @@ def reference_of(part: Part, levels: Sequence[Any]) -> Any:
 
 def check_size(rows: int, columns: int) -> None:
     """Refuse a design matrix that is too large."""
-    limits.check_limit("entries of a design matrix", rows * columns, limits.DESIGN_ENTRIES, "Use fewer terms or levels.")
+    limits.check_limit(
+        "entries of a design matrix", rows * columns, limits.DESIGN_ENTRIES, "Use fewer terms or levels."
+    )
 
 
 def unlearnable(label: str) -> InputError:

@@ -59,7 +59,7 @@ class FirstRulesTerms(Terms):
         of_labels = (term for term in self.terms if all(is_categorical(frame[name]) for name in variables_of(term)))
         return next(of_labels, None) or super()._baseline_term(frame)
 
-    def _build(self, base: Term | None, frame: pd.DataFrame, trials: np.ndarray, is_varying: bool) -> None:  # noqa: ARG002
+    def _build(self, base: Term | None, frame: pd.DataFrame, trials: np.ndarray, is_varying: bool) -> None:
         levels = {name: len(column.cat.categories) for name, column in frame.items() if is_categorical(column)}
         width = sum(int(np.prod([levels.get(name, 1) for name in variables_of(term)])) for term in self.terms)
         check_size(int(trials.sum()), width)
@@ -74,11 +74,13 @@ class FirstRulesTerms(Terms):
                 self.columns[name] = len(self._kept) + np.arange(place.stop - place.start)
                 self._kept += range(place.start, place.stop)
                 kind = {"interaction": "interaction", "categoric": "difference"}.get(term.kind, "trend")
-                self.slopes += [Slope(each, variables, kind, "with " * (kind == "difference") + each) for each in term.labels]
+                self.slopes += [
+                    Slope(each, variables, kind, "with " * (kind == "difference") + each) for each in term.labels
+                ]
         self._factors = [Categories([str(name)], frame) for name in levels]
         self._centre(frame, trials, [each.variables.difference(levels) for each in self.slopes])
 
-    def _raw(self, frame: pd.DataFrame, estimates: Mapping[Part, np.ndarray] | None = None) -> np.ndarray:  # noqa: ARG002
+    def _raw(self, frame: pd.DataFrame, estimates: Mapping[Part, np.ndarray] | None = None) -> np.ndarray:
         # formulae's C() insists on seeing every level, so a row of each goes along.
         known = {each.variables[0]: each.examples[each.variables[0]].array[each.index(frame)] for each in self._factors}
         rows = pd.concat([frame.assign(**known), *(each.examples for each in self._factors)], ignore_index=True)
@@ -111,7 +113,12 @@ class FirstRulesTerms(Terms):
 def _term(original: Any) -> Term:
     # formulae lists an empty name for each literal in a call.
     term = _Term(
-        Part(str(each.name), str(each.name), tuple(sorted(each.var_names - {""})), getattr(getattr(each, "call", ""), "callee", ""))
+        Part(
+            str(each.name),
+            str(each.name),
+            tuple(sorted(each.var_names - {""})),
+            getattr(getattr(each, "call", ""), "callee", ""),
+        )
         for each in getattr(original, "components", [])
     )
     term.original = original

@@ -58,7 +58,9 @@ class Grouping:
         own = {effect: column for effect, column in self.columns.items() if effect.parameter in parameters}
         matrices = {terms: terms.matrix(frame) for terms in {column.terms for column in own.values()}}
         return {
-            effect: np.ones(len(frame)) if column.position is None else matrices[column.terms][:, column.position].copy()
+            effect: np.ones(len(frame))
+            if column.position is None
+            else matrices[column.terms][:, column.position].copy()
             for effect, column in own.items()
         }
 

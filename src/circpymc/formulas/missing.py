@@ -72,7 +72,9 @@ class Missing:
 
     def masked(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Some rows, with each variable blank in the groups that were fitted without it."""
-        return frame.assign(**{name: frame[name].where(self.applies(frame, name)) for name in self.absent if name in frame})
+        return frame.assign(
+            **{name: frame[name].where(self.applies(frame, name)) for name in self.absent if name in frame}
+        )
 
     def check(self, variables: pd.DataFrame, study: Study) -> None:
         """Refuse other trials that lack what the fit has no way to estimate."""
@@ -83,7 +85,9 @@ class Missing:
 
 def _count_people(frame: pd.DataFrame, study: Study, name: str, is_gap: np.ndarray) -> int:
     if is_categorical(frame[name]):
-        raise _refusal(study, name, is_gap, "A label cannot be estimated. Fill it in, or give it a level such as 'unknown'.")
+        raise _refusal(
+            study, name, is_gap, "A label cannot be estimated. Fill it in, or give it a level such as 'unknown'."
+        )
     if varies_within_people(frame, name):
         raise _refusal(
             study,

@@ -34,7 +34,9 @@ def parameters_for(
     if (gaps := regression.gaps(units.frame, as_new=True)) is not None:
         lengths[MISSING_SCORES.key] = gaps.size
     draws = max((values.shape[1] for values in state.values()), default=1)
-    limits.check_limit("new effects", sum(lengths.values()) * draws, limits.STORED_VALUES, "Predict fewer people at once.")
+    limits.check_limit(
+        "new effects", sum(lengths.values()) * draws, limits.STORED_VALUES, "Predict fewer people at once."
+    )
     fresh = {key: (rng.standard_normal if is_new else np.zeros)((length, draws)) for key, length in lengths.items()}
     for grouping in named.values():
         fitted = grouping.levels.find(Categories(grouping.levels.variables, units.frame).examples)
@@ -46,7 +48,9 @@ def parameters_for(
 def typical_units(regression: Regression) -> tuple[Units, dict[Key, np.ndarray]]:
     """The rows of the reference grid that the study had, as units with one new level of each factor for each group."""
     grid = regression.reference_grid()
-    is_met = np.all([np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)], 0)
+    is_met = np.all(
+        [np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)], 0
+    )
     grid = grid[is_met].reset_index(drop=True)
     units = regression.reader.filled(Units(grid, distinct_rows(grid, grid.columns)), "group")
     return units, regression.unit_arrays(units, as_new=True)

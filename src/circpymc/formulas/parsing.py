@@ -198,7 +198,12 @@ def _power(base: _Sum, exponent: float) -> _Sum:
 
 def _varying(effects: _Sum, factors: _Sum) -> _Sum:
     are_names = all(part.makes_labels or not part.function for term in factors.terms for part in term)
-    if effects.varying or factors.varying or factors.has_zero or not (factors.terms and all(factors.terms) and are_names):
+    if (
+        effects.varying
+        or factors.varying
+        or factors.has_zero
+        or not (factors.terms and all(factors.terms) and are_names)
+    ):
         raise InputError("a varying term is effects, a bar and a column of labels, as in (1 + x | participant).")
     if not effects.with_intercept:
         raise InputError("a varying term needs something to vary, as in (1 | participant).")

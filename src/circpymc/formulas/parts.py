@@ -152,7 +152,9 @@ def _coding(call: Any) -> tuple[bool, str | None]:
     if function == "C" and chosen is not None:
         function = _name(chosen.callee) if isinstance(chosen, expr.Call) else _written(chosen)
         if function not in _CODINGS:
-            raise InputError("C() takes Treatment('level') or Sum after its column, as in C(arm, Treatment('placebo')).")
+            raise InputError(
+                "C() takes Treatment('level') or Sum after its column, as in C(arm, Treatment('placebo'))."
+            )
         chosen = _only_argument(getattr(chosen, "args", []), _CODINGS[function])
     if chosen is not None and not isinstance(chosen, expr.Literal) and not isinstance(chosen, expr.Unary):
         raise InputError("a level goes in quotes, as in T(arm, 'placebo').")

@@ -83,9 +83,14 @@ def link_values(
     return values
 
 
-def common_parts(coefficients: Coefficients, state: State, inputs: Inputs, *, own_axes: bool = False) -> dict[str, TensorVariable]:
+def common_parts(
+    coefficients: Coefficients, state: State, inputs: Inputs, *, own_axes: bool = False
+) -> dict[str, TensorVariable]:
     """Each free parameter's common part, for each unit or for each position on the parameter's own axis."""
-    return {each.parameter: common_part(each, state, inputs, each.axis if own_axes else "unit") for each in coefficients.predictors}
+    return {
+        each.parameter: common_part(each, state, inputs, each.axis if own_axes else "unit")
+        for each in coefficients.predictors
+    }
 
 
 def natural_values(coefficients: Coefficients, on_link: Mapping[str, TensorVariable]) -> dict[str, TensorVariable]:

@@ -10,11 +10,11 @@ from pytensor.tensor import TensorVariable
 from circpymc.accelerator.inputs import Inputs, Key, scatter
 from circpymc.data.study import Study
 from circpymc.formulas import population
+from circpymc.formulas.arrays import common_arrays
 from circpymc.formulas.coefficients import Coefficients, Varying
+from circpymc.formulas.groupings import Grouping
 from circpymc.formulas.population import State
 from circpymc.formulas.regression import Regression
-from circpymc.formulas.groupings import Grouping
-from circpymc.formulas.arrays import common_arrays
 
 
 class Quantity(NamedTuple):
@@ -151,7 +151,9 @@ def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None)
     return arrays | {Key(key.axis, "scale"): scale for key, scale in regression.scales.items()}
 
 
-def _mean_arrays(axis: str, parameter: str, target: str, code: np.ndarray, size: int, weights: np.ndarray) -> dict[Key, np.ndarray]:
+def _mean_arrays(
+    axis: str, parameter: str, target: str, code: np.ndarray, size: int, weights: np.ndarray
+) -> dict[Key, np.ndarray]:
     code = code.astype(np.int64)
     totals = np.bincount(code, weights, size)
     with np.errstate(invalid="ignore"):

@@ -69,7 +69,9 @@ class Regression:
         predictors = []
         for name, formula in formulas.items():
             default, link = parameters[name].default_prior(specification.prior_set), parameters[name].link
-            predictors.append(self._predictor(name, formula, self._prior(name, default, link, natural=True), axes[name]))
+            predictors.append(
+                self._predictor(name, formula, self._prior(name, default, link, natural=True), axes[name])
+            )
             for variables, terms in formula.varying.items():
                 self._add_effects(name, variables, terms, has_log_link=link.is_log)
         self.predictors = tuple(predictors)
@@ -85,7 +87,9 @@ class Regression:
         )
         varying = [column.terms for grouping in self.groupings.values() for column in grouping.columns.values()]
         missing = self.reader.missing
-        self._scores = Scores(missing, list(self.terms.values()), varying, self.units.frame) if missing.estimated else None
+        self._scores = (
+            Scores(missing, list(self.terms.values()), varying, self.units.frame) if missing.estimated else None
+        )
         for key in specification.priors:
             check_choice("prior", key, list(self.priors))
         limits.check_limit("parameters", sum(self.sizes.values()), limits.PARAMETERS, "Use a simpler formula or level.")
@@ -164,6 +168,10 @@ class Regression:
         """Every group crossed with every other factor's levels, with covariates at their means or as in `at`."""
         return self.reader.grid(at)
 
+    def with_new_levels(self, units: Units, study: Study, *, one_level: bool) -> Units:
+        """Give units one level of each grouping factor for each group."""
+        return self.reader.filled(units, "group")
+
     def gaps(self, frame: pd.DataFrame, *, as_new: bool = False) -> Gaps | None:
         """The prior of the scores that some rows lack, if the model estimates any."""
         return None if self._scores is None else self._scores.gaps(frame, as_new=as_new)
@@ -222,7 +230,9 @@ class Regression:
     def _predictor(self, name: str, formula: Formula, typical: Prior, axis: str) -> Predictor:
         terms = self.terms[name] = self._terms(name, formula.common, is_varying=False)
         slopes = {
-            Block(f"{name}_term{i}", self._prior(f"{name}:{term}", priors.normal(0, 1), IDENTITY)): terms.slopes[place[0]]
+            Block(f"{name}_term{i}", self._prior(f"{name}:{term}", priors.normal(0, 1), IDENTITY)): terms.slopes[
+                place[0]
+            ]
             for i, (term, place) in enumerate(terms.columns.items())
         }
         scored = (block for block, slope in slopes.items() if slope.variables & self.reader.missing.estimated.keys())

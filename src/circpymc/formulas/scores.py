@@ -65,7 +65,9 @@ class Gaps(NamedTuple):
 class Scores:
     """The regression of missing scores on what is known of a person."""
 
-    def __init__(self, missing: Missing, common: Sequence[Terms], varying: Sequence[Terms], frame: pd.DataFrame) -> None:
+    def __init__(
+        self, missing: Missing, common: Sequence[Terms], varying: Sequence[Terms], frame: pd.DataFrame
+    ) -> None:
         self._missing = missing
         self._parts: dict[Part, Numbers] = {
             part: numbers
@@ -84,16 +86,23 @@ class Scores:
     def gaps(self, frame: pd.DataFrame, *, as_new: bool) -> Gaps:
         """The prior of what some rows lack. Unless `as_new`, their residuals are the fitted participants' own."""
         has_gap = np.any([self._missing.is_gap(frame, name) for name in self._missing.estimated], axis=0)
-        found = distinct_rows(frame[has_gap], [name for name in ("participant", "group", *self._personal) if name in frame])
+        found = distinct_rows(
+            frame[has_gap], [name for name in ("participant", "group", *self._personal) if name in frame]
+        )
         cases, case = frame[has_gap].iloc[found.example], np.full(len(frame), -1)
         case[has_gap] = found.code
         widths = [numbers.width for numbers in self._parts.values()]
-        expected, loadings = np.full((len(cases), sum(widths)), np.nan), np.zeros((len(cases), sum(widths), sum(widths)))
+        expected, loadings = (
+            np.full((len(cases), sum(widths)), np.nan),
+            np.zeros((len(cases), sum(widths), sum(widths))),
+        )
         blanks = cases[self._personal].isna().astype(float).assign(group=cases["group"])
         patterns = distinct_rows(blanks, blanks.columns).code
         for pattern in np.unique(patterns):
             rows = np.flatnonzero(patterns == pattern)
-            wanted = np.flatnonzero(np.repeat([self._is_wanted(part, cases.iloc[rows[:1]]) for part in self._parts], widths))
+            wanted = np.flatnonzero(
+                np.repeat([self._is_wanted(part, cases.iloc[rows[:1]]) for part in self._parts], widths)
+            )
             expected[np.ix_(rows, wanted)], factor = self._predict(cases.iloc[rows], wanted)
             loadings[np.ix_(rows, wanted, np.arange(factor.shape[2]))] = factor
         is_used = loadings.any(axis=1)
@@ -177,7 +186,9 @@ def _predictors(rows: pd.DataFrame, donors: pd.DataFrame, names: Sequence[str]) 
             return np.equal.outer(frame[name].to_numpy(object), donors[name].unique().to_numpy(object)).astype(float)
         return frame[[name]].to_numpy() / (donors[name].std() or 1)
 
-    return np.hstack([np.ones((len(rows), 1)), *(columns(rows, each) - columns(donors, each).mean(axis=0) for each in names)])
+    return np.hstack(
+        [np.ones((len(rows), 1)), *(columns(rows, each) - columns(donors, each).mean(axis=0) for each in names)]
+    )
 
 
 def _root(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:

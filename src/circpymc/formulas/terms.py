@@ -1,27 +1,25 @@
 """The centred and scaled columns that a formula's terms make from a study's variables."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations, groupby
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from circpymc.errors import InputError
-from circpymc.formulas.categories import Categories, crossed, distinct_rows, numeric_means
 from circpymc.formulas.averages import Averages, Slope
+from circpymc.formulas.categories import Categories, crossed, distinct_rows, numeric_means
 from circpymc.formulas.coding import (
     Coding,
-    Level,
     Number,
-    Product,
     Values,
     is_factor,
     reference_of,
     simplest_first,
     unlearnable,
 )
-from circpymc.formulas.curvature import Bend, bends
+from circpymc.formulas.curvature import bends
 from circpymc.formulas.parsing import INTERCEPT, Term, variables_of
 from circpymc.formulas.parts import Numbers, Part
 

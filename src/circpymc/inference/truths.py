@@ -19,7 +19,7 @@ type Truth = Mapping[str, Any] | Fit | None
 
 
 def draw_truths(model: Model, source: Truth, rng: np.random.Generator, draws: int) -> dict[Key, np.ndarray]:
-    """States for `model`, with participants' effects drawn afresh for each."""
+    """States for `model`, with participants' effects and missing scores drawn afresh for each."""
     if source is None or (isinstance(source, str) and source == "prior"):
         return model.draw_prior(rng, draws)
     if isinstance(source, Fit):
@@ -30,9 +30,9 @@ def draw_truths(model: Model, source: Truth, rng: np.random.Generator, draws: in
         }
     else:
         raise InputError(f"parameters must be a dict of values, a Fit, or None for the prior, not {source!r}.")
-    return state | {
-        each.key: rng.standard_normal((model.regression.sizes[each.key], draws)) for each in model.structure.effects
-    }
+    scores = model.structure.scores
+    own = [each.key for each in model.structure.effects] + ([] if scores is None else [scores.key])
+    return state | {key: rng.standard_normal((model.regression.sizes[key], draws)) for key in own}
 
 
 def level_of(source: Truth) -> str | None:
@@ -53,9 +53,18 @@ def level_of(source: Truth) -> str | None:
 def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray]:
     """A fit's coefficients, re-expressed for the groups and covariate scales of another design."""
     state, old, new = take_draws(fit.state, draws), fit.model.regression, model.regression
+    for name, formula in new.formulas.items():
+        if formula != old.formulas[name]:
+            raise InputError(
+                f"In the design {name} would have the formula {formula!r}, and the fit has {old.formulas[name]!r}. "
+                "Let the same variables change within people."
+            )
+    is_complete = np.ones(len(new.units.frame), bool)
+    for name in new.reader.missing.estimated:
+        is_complete &= ~new.reader.missing.is_gap(new.units.frame, name)
     for predictor in model.structure.predictors:
         name = predictor.parameter
-        before, after, frame = old.terms[name], new.terms[name], new.units.frame
+        before, after, frame = old.terms[name], new.terms[name], new.units.frame[is_complete]
         if before.labels != after.labels:
             raise InputError(
                 f"The design gives {name} the slopes {listed(after.labels)}, and the fit has {listed(before.labels)}."
@@ -65,17 +74,14 @@ def _from_fit(model: Model, fit: Fit, draws: np.ndarray) -> dict[Key, np.ndarray
             slopes = np.concatenate([state[block.key] for block in predictor.slopes])
             offsets, mixing = after.express(before.matrix(frame), frame)
             baseline = baseline + offsets @ slopes
-            state |= {
-                block.key: mixing[place] @ slopes
-                for block, place in zip(predictor.slopes, after.columns.values(), strict=True)
-            }
+            state |= {block.key: mixing[place] @ slopes for block, place in new.slope_places(predictor).items()}
         state[predictor.baseline.key] = baseline
     for effect in model.structure.effects:
         key = effect.spread.key
         if new.groupings[effect.key.axis].has_spread_by_group:
             state[key] = state[key][fit.study.groups.get_indexer(model.study.groups)]
         state[key] = state[key] * new.scales[key][0] / old.scales[key][0]
-    return {block.key: state[block.key] for block in model.structure.blocks}
+    return {block.key: state[block.key] for block in model.structure.blocks if block != model.structure.scores}
 
 
 class _Stated:
