@@ -94,7 +94,14 @@ def test_raw_times_are_kept_and_written_back_in_their_unit():
     study = cp.Study(frame, response_time="r", time_unit="ms")
     np.testing.assert_array_equal(study.observed["response_time"], [0, 0.8, 0.9, 4000])
     assert study.with_responses(study.observed).frame["r"].tolist() == frame["r"].tolist()
-    for times, unit, message in ((frame.r, None, "time_unit='ms'"), (0.8, "ms", "too fast"), (-1, "s", "negative")):
+    spaced = cp.Study(frame.assign(r=["0", "800", "900", "4\u00a0000 000"]), response_time="r", time_unit="ms")
+    np.testing.assert_array_equal(spaced.observed["response_time"], study.observed["response_time"])
+    for times, unit, message in (
+        ([850, 900, 950, 1.23], "ms", "mark thousands"),
+        (frame.r, None, "time_unit='ms'"),
+        (0.8, "ms", "too fast"),
+        (-1, "s", "negative"),
+    ):
         with pytest.raises(cp.DataError, match=message):
             cp.Study(frame.assign(r=times), response_time="r", time_unit=unit)
 

@@ -16,6 +16,10 @@ from circpymc import limits
 from circpymc.data import text
 from circpymc.errors import DataError, listed
 
+# A column, as each row's code and the distinct texts.
+type Cells = tuple[np.ndarray, np.ndarray]
+
+_LETTER = re.compile(r"[^\W\d_]")
 TOO_MANY_ROWS = "Split the study, or leave out rows that are not trials."
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 50
@@ -59,7 +63,7 @@ def split_text(content: str, file: Path) -> pd.DataFrame:
 def _check_no_rows_in_cells(grid: pd.DataFrame, separator: str, file: Path) -> None:
     """Two stray quotes make one cell of all the rows between them."""
     for _, column in grid.items():
-        for cell in (each for each in column.cat.categories if "\n" in str(each)):
+        for cell in (each for each in column.array.categories.tolist() if "\n" in str(each)):
             first, *middle, last = (line.count(separator) for line in cell.split("\n"))
             if grid.shape[1] - 1 in (middle or [first + last]):
                 row = np.argmax(column == cell) + 1
@@ -67,7 +71,7 @@ def _check_no_rows_in_cells(grid: pd.DataFrame, separator: str, file: Path) -> N
 
 
 def _names_in(row: Sequence[str]) -> int:
-    return sum(bool(re.search(r"[^\W\d_]", cell)) for cell in row)
+    return len(list(filter(_LETTER.search, row)))
 
 
 def _width_shared_with_header(rows: list[list[str]]) -> float:
@@ -81,12 +85,11 @@ def _width_shared_with_header(rows: list[list[str]]) -> float:
 
 def under_header(grid: pd.DataFrame, file: Path) -> pd.DataFrame:
     """Turn a grid of cells into the named columns beneath its header."""
-    grid = pd.DataFrame({i: column.map(text.tidy).astype("category") for i, column in grid.items()})
-    grid.index += 1
-    grid = grid[(grid != "").any(axis=1)]
-    if grid.empty:
+    columns = [_tidied(column.array) for _, column in grid.items()]
+    filled = np.flatnonzero(np.any([(texts != "")[codes] for codes, texts in columns], axis=0))
+    if not len(filled):
         raise DataError(f"{file} is empty.")
-    start = grid.head(_ROWS_SEARCHED).to_numpy().tolist()
+    start = [[texts[codes[i]] for codes, texts in columns] for i in filled[:_ROWS_SEARCHED]]
     position = max(range(len(start)), key=lambda i: _names_in(start[i]))
     header = start[position]
     if _names_in(header) < 2 or _is_like_the_rest(header, start[position + 1 :]):
@@ -94,11 +97,17 @@ def under_header(grid: pd.DataFrame, file: Path) -> pd.DataFrame:
             f"{file} has no header row that names its columns. Add one, and separate the columns "
             "with commas, semicolons or tabs."
         )
-    for row, cells in zip(grid.index, start[:position], strict=False):
+    for row, cells in zip(filled + 1, start[:position], strict=False):
         if sum(not np.isnan(text.to_number(cell)) for cell in cells) > _names_in(header) / 2:
             raise DataError(f"Row {row} of {file} holds numbers above the header. Put the header first.")
-    body = _without_repeated_headers(grid.iloc[position + 1 :], header, file)
-    return _named_columns(body, header, file)
+    below = filled[position + 1 :]
+    below = below[~_is_repeated_header([(codes[below], texts) for codes, texts in columns], header, below + 1, file)]
+    return _named_columns([(codes[below], texts) for codes, texts in columns], header, below + 1, file)
+
+
+def _tidied(column: pd.Categorical) -> Cells:
+    merged, texts = pd.factorize(np.array([*map(text.tidy, column.categories.tolist()), ""], dtype=object))
+    return merged.astype(np.int32)[column.codes], texts
 
 
 def _is_like_the_rest(header: list[str], rows: list[list[str]]) -> bool:
@@ -112,39 +121,34 @@ def _is_like_the_rest(header: list[str], rows: list[list[str]]) -> bool:
     return 2 * sum(alike) > len(alike)
 
 
-def _without_repeated_headers(body: pd.DataFrame, header: list[str], file: Path) -> pd.DataFrame:
+def _is_repeated_header(body: list[Cells], header: list[str], rows: np.ndarray, file: Path) -> np.ndarray:
     names = [name.casefold() for name in header]
     known = set(names) - {""}
-    hits = sum(
-        column.isin([cell for cell in column.cat.categories if cell.casefold() in known]).to_numpy(int)
-        for _, column in body.items()
-    )
-    repeated = np.asarray(hits) > max(1, len(known) / 2)
-    for row, *cells in body[repeated].itertuples():
-        if [cell.casefold() for cell in cells] != names:
+    hits = sum(np.array([cell.casefold() in known for cell in texts], int)[codes] for codes, texts in body)
+    is_repeated = np.asarray(hits) > max(1, len(known) / 2)
+    for i in np.flatnonzero(is_repeated):
+        if [texts[codes[i]].casefold() for codes, texts in body] != names:
             raise DataError(
-                f"Row {row} of {file} is a second header, with other columns or another order. "
+                f"Row {rows[i]} of {file} is a second header, with other columns or another order. "
                 "Give the original files, as a list or a folder, instead of joining them."
             )
-    return body[~repeated]
+    return is_repeated
 
 
-def _named_columns(body: pd.DataFrame, header: list[str], file: Path) -> pd.DataFrame:
+def _named_columns(body: list[Cells], header: list[str], rows: np.ndarray, file: Path) -> pd.DataFrame:
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise DataError(f"{file} has more than one column named {listed(twice)}. Rename or delete one.")
     columns = {}
-    for i, (name, (_, column)) in enumerate(zip(header, body.items(), strict=True)):
-        is_filled = column != ""
-        if name:
-            columns[name] = column
-        elif not is_filled.any() or (i == 0 and column.str.isdigit().all()):
-            continue  # A trailing separator, or the row numbers that R and pandas write.
-        elif any(header[i:]):
-            columns[f"column {i + 1}"] = column
-        else:
-            raise DataError(
-                f"Row {column.index[is_filled][0]} of {file} has more cells than the header has names. "
-                "Name every column (in R, save with row.names = FALSE). "
-                "With decimal commas, separate the columns with semicolons."
-            )
-    return pd.DataFrame(columns)
+    for i, (name, (codes, texts)) in enumerate(zip(header, body, strict=True)):
+        if not name:
+            is_filled = (texts != "")[codes]
+            if not is_filled.any() or (i == 0 and all(cell.isdigit() for cell in texts[np.unique(codes)])):
+                continue  # A trailing separator, or the row numbers that R and pandas write.
+            if not any(header[i:]):
+                raise DataError(
+                    f"Row {rows[is_filled][0]} of {file} has more cells than the header has names. "
+                    "Name every column (in R, save with row.names = FALSE). "
+                    "With decimal commas, separate the columns with semicolons."
+                )
+        columns[name or f"column {i + 1}"] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object))
+    return pd.DataFrame(columns, rows)

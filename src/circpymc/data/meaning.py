@@ -41,10 +41,19 @@ def _check_time_unit(table: Table, study: "Study", stated: str | None) -> None:
             f"Column {name!r} has a median of {typical:,g}, which looks like milliseconds. Pass time_unit='ms' "
             "(--time-unit ms), or time_unit='s' if they really are seconds."
         )
+    elif unit == "ms" and (is_marked := _has_thousands_point(1000 * study.observed["response_time"])).any():
+        table.flag(str(name), is_marked, "the point seems to mark thousands", "Write the times with no thousands mark.")
     elif unit == "ms" and 1000 * typical < _BETWEEN_UNITS:
         table.problems.append(
             f"Column {name!r} has a median of {1000 * typical:g}, too fast for milliseconds. Pass time_unit='s'."
         )
+
+
+def _has_thousands_point(milliseconds: np.ndarray) -> np.ndarray:
+    """Which times were written 1.230 for 1,230: none reaches 1,000, and only the smallest have decimals."""
+    has_decimals = np.abs(milliseconds - np.rint(milliseconds)) > 1e-6
+    is_small = milliseconds < 2 * _BETWEEN_UNITS
+    return has_decimals & (milliseconds.max() < 1000 and not is_small.all() and is_small[has_decimals].all())
 
 
 def _total(study: "Study") -> np.ndarray:

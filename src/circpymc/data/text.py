@@ -10,6 +10,7 @@ import numpy as np
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(%?)", re.ASCII)
 _FRACTION = re.compile(r"(\d{1,4})/([1-9]\d{0,3})", re.ASCII)
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?", re.ASCII)
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "<na>"}
 # PsychoPy writes None and jsPsych null for no response; as a label, "none" can be a real group.
 _NO_VALUE = _BLANKS | {"none", "null", "undefined", "."}
@@ -72,9 +73,11 @@ def to_number(text: str) -> float:
 
 
 def to_quantity(text: str) -> float:
-    """Read a cell that must hold a number, and so may also be '5/8' or 'TRUE'."""
+    """Read a cell that must hold a number, and so may also be '5/8', '1 250' or 'TRUE'."""
     if fraction := _FRACTION.fullmatch(text):
         return int(fraction[1]) / int(fraction[2])
+    if _SPACED_THOUSANDS.fullmatch(text):
+        return to_number(text.replace(" ", ""))
     return _TRUTH.get(text.casefold(), to_number(text))
 
 
