@@ -10,6 +10,7 @@ from circpymc.data.distinct import distinct
 from circpymc.data.meaning import agreement, swapped_keys
 from circpymc.data.responses import DREW_AGAIN
 from circpymc.data.study import Data, Study, as_study
+from circpymc.data.text import group_name
 from circpymc.errors import InputError, check_choice, counted, listed
 from circpymc.inference.findings import Finding
 from circpymc.inference.intervals import share_error
@@ -29,7 +30,7 @@ class Description(Finding):
     Attributes
     ----------
     table : DataFrame
-        For each group: its size, and the mean and SD of its participants' accuracy.
+        For each group: its ``label`` if it has one, its size, and the mean and SD of its participants' accuracy.
     participants : DataFrame
         Each participant's trials, share of red, accuracy and ``flag``; in draws to decision, mean ``draws``.
     evidence : DataFrame
@@ -94,6 +95,9 @@ def describe(data: Data, *, ties: str = "exclude") -> Description:
         accuracy=("accuracy", "mean"),
         accuracy_sd=("accuracy", "std"),
     )
+    names = [study.labels.group(group) for group in table.index]
+    if names != list(map(group_name, table.index)):
+        table.insert(0, "label", names)
     if "draws" in participants:
         table["draws"] = by_group["draws"].mean()
     levels = [

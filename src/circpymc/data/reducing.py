@@ -29,7 +29,7 @@ def reduced(steps: "Study", variables: Collection[str], kinds: Collection[str] |
         found = find_column(frame, name)
         is_needed = found in asked or name in (*columns.sequence, columns.step, columns.site, *columns.evidence)
         if found is not None and not is_needed and frame[found].dtype.kind not in "fiu":
-            frame = frame.assign(**{found: in_time(table, name, steps.participant.codes) + 1})
+            frame = frame.assign(**{found: in_time(table, name, steps.places.code) + 1})
     # It must stay what the model saw, even once other responses are written.
     if "previous_choice" in variables and is_derived(steps, "previous_choice"):
         frame = frame.assign(previous_choice=previous_choice(steps))

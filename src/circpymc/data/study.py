@@ -303,7 +303,7 @@ class Study:
     def description(self) -> str:
         """The study's size, in words."""
         sizes = np.bincount(self.group_of_participant)
-        groups = ", ".join(f"{label}: {size}" for label, size in zip(self.groups, sizes, strict=True))
+        groups = ", ".join(f"{self.labels.group(each)}: {size}" for each, size in zip(self.groups, sizes, strict=True))
         split = f" in {len(sizes)} groups ({groups})" if len(sizes) > 1 else ""
         whole = f"{counted(len(self), 'trial')} by {counted(len(self.participants), 'participant')}{split}"
         if self.sequences is None:
