@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from circpymc.data.distinct import distinct
+from circpymc.data.layouts import LAYOUTS
+from circpymc.data.text import header_key
 from circpymc.validation.discrepancies import worst_misfit
 from circpymc.validation.remedies import Remedy, add_term, parameter_for
 from circpymc.validation.views.conditions import Condition, binned, is_in_formula
@@ -88,6 +90,8 @@ def _trend(places: np.ndarray, rows: slice, values: np.ndarray) -> np.ndarray:
 
 
 def _remedy(subject: Subject, role: str | None, condition: Condition) -> Remedy:
+    if header_key(condition.name) in map(header_key, LAYOUTS["marble_votes"]["social"].columns[1:]):
+        return Remedy("read the sources' confidence as evidence, by fitting study.richest()")
     name = parameter_for(subject.model, role)
     if name is not None and is_in_formula(subject, POSITION if condition.term == POSITION else condition.name, name):
         return Remedy(

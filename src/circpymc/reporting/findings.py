@@ -1,0 +1,206 @@
+"""What a report found, in plain sentences."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from circpymc.analysis.effects import effects
+from circpymc.analysis.groups import HIGHER, LOWER, UNCLEAR, group_caution
+from circpymc.analysis.influence import EVERYONE, influence
+from circpymc.errors import counted, listed
+from circpymc.inference.findings import unconverged
+from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit
+from circpymc.reporting import claims
+from circpymc.reporting.contents import Contents
+from circpymc.reporting.journal import estimate
+from circpymc.reporting.wording import capitalised, joined, parameter_noun, parameter_verb, people_of
+from circpymc.validation.compare import compare
+from circpymc.validation.ppc import ppc
+from circpymc.validation.sensitivity import sensitivity
+from circpymc.validation.views.conditions import names_variable
+from circpymc.validation.views.splits import POSITION, PREVIOUS_CHOICE
+
+_INTERVAL = f"{claims.PROB:.0%} interval"
+_MOST_NAMED = 4
+
+
+def findings(contents: Contents) -> list[str]:
+    """The main results: influence first, then parameters, effects, models and the check."""
+    warning = unconverged([] if contents.main.converged else [contents.claimed]).strip()
+    return [
+        *[warning] * bool(warning),
+        *_influences(contents),
+        *_parameters(contents),
+        *_tally(contents),
+        *(line for name, fit in contents.with_effects.items() for line in _effects(contents, name, fit)),
+        *_models(contents),
+        _check(contents),
+        *_unused(contents),
+    ]
+
+
+def cautions(contents: Contents) -> list[str]:
+    """What a reader should know before relying on the findings."""
+    featured = contents.featured.values()
+    found = [*contents.history, *influence(contents.main).notes]
+    found += [sensitivity(fit).verdict for fit in featured if fit.state and not fit.is_extended]
+    found += [
+        f"{name} has another package's variables, so the sensitivity to its priors was not assessed."
+        for name, fit in contents.featured.items()
+        if fit.is_extended
+    ]
+    found += [each.verdict for each in contents.calibrations]
+    return [*dict.fromkeys([*found, *(note for fit in featured for note in fit.notes)])]
+
+
+def _influences(contents: Contents) -> Iterator[str]:
+    study, found, judged = contents.study, influence(contents.main), contents.claims
+    red = study.labels.options[1]
+    what = f"the probability of choosing {red}" if found.measure == "choice" else f"the rated probability of {red}"
+    for role, rows in found.table[found.table["kind"] == "group"].groupby("source", sort=False):
+        source = study.labels.source(str(role))
+        levels = [
+            estimate(row)
+            + ("" if row["group"] == EVERYONE or len(rows) == 1 else f" in {people_of(study, row['group'])}")
+            for _, row in rows.iterrows()
+        ]
+        own = judged[(judged["kind"] == "influence") & (judged["name"] == role)]
+        told = [
+            _sentence(contents, claim, f"relied {'more' if claim['direction'] == HIGHER else 'less'} on {source}")
+            for _, claim in own[~own["status"].isin([UNCLEAR, claims.NOT_JUDGED])].iterrows()
+        ]
+        if not told and (own["status"] == UNCLEAR).any():
+            size = f" (difference {estimate(own.iloc[0], _INTERVAL)})" if len(own) == 1 else ""
+            told = [f"The groups did not clearly differ in how far they relied on {source}{size}."]
+        yield " ".join([*told, f"Reversing {source}, with all else the same, moved {what} by {joined(levels)}."])
+
+
+def _parameters(contents: Contents) -> Iterator[str]:
+    study, judged = contents.study, contents.claims[contents.claims["kind"] == "parameter"]
+    for status in (claims.HOLDS, claims.UNTESTED, claims.DEPENDS, claims.TENTATIVE):
+        for _, claim in judged[judged["status"] == status].iterrows():
+            name = claim["name"]
+            verb = parameter_verb(study, name, claim["direction"] == HIGHER, contents.main.draws[name])
+            lacking = [rival for rival in contents.rivals if name not in contents.fits[rival].draws]
+            caveat = (
+                f" This presumes a model with {name}: {lacking[0]} predicts about as well without." if lacking else ""
+            )
+            yield _sentence(contents, claim, verb, f" in {name}") + caveat * (status == claims.HOLDS)
+    statuses = judged.groupby("name", sort=False)["status"]
+    if unclear := [parameter_noun(study, str(name)) for name, each in statuses if (each == UNCLEAR).all()]:
+        yield f"No difference between the groups was clear in the {joined(unclear, 'or the')}."
+
+
+def _sentence(contents: Contents, claim: pd.Series, verb: str, of: str = "") -> str:
+    group, reference = (people_of(contents.study, claim[each]) for each in ("group", "reference"))
+    size = f"difference{of} {estimate(claim, _INTERVAL)}"
+    if claim["status"] == claims.DEPENDS:
+        return (
+            f"Whether {group} {verb} than {reference} depends on the model: it is so under {contents.claimed} "
+            f"({size}), but {claim['against']}."
+        )
+    if claim["status"] == claims.TENTATIVE:
+        also = f", and it is {claim['against']}" if claim["against"] else ""
+        return (
+            f"It is not established whether {group} {verb} than {reference} ({size}): among "
+            f"{counted(len(contents.claims), 'contrast')} that could be chance{also}."
+        )
+    if claim["status"] == claims.UNTESTED:
+        return f"{capitalised(group)} {verb} than {reference} under {contents.claimed} ({size}); no other analysis tested it."
+    return f"{capitalised(group)} {verb} than {reference} ({size}); this held in all {claim['tested']} analyses that test it."
+
+
+def _tally(contents: Contents) -> Iterator[str]:
+    judged = contents.claims
+    if caution := group_caution(contents.main):
+        yield caution
+    elif len(judged):
+        yield (
+            f"We looked at {counted(len(judged), 'contrast')} between groups. One is stated as a finding only if "
+            f"its sign has a probability above {claims.threshold(len(judged)):.3f}, which keeps the chance of any "
+            f"false finding near {claims.ERROR_RATE:.0%}, and no other reasonable analysis disagrees."
+        )
+
+
+def _effects(contents: Contents, name: str, fit: Fit) -> Iterator[str]:
+    """The drift and the pull of the last choice have words of their own. `effects` words the rest."""
+    study, under = fit.study, f" under {name}" * (name != contents.claimed)
+    lines = effects(fit).verdict.split("\n")
+    when = {
+        POSITION: ("As the task went on" if study.sequences is None else "As a sequence went on", "trial"),
+        PREVIOUS_CHOICE: (f"After choosing {study.labels.options[1]}", "unit"),
+    }
+    for quantity in (each for each in fit.model.quantities if each.kind == "slope"):
+        slopes = zip(
+            fit.model.coords[str(quantity.dim)], fit.model.labels(quantity), fit.draws[quantity.name], strict=True
+        )
+        for term, label, draws in slopes:
+            ends = interval(draws, claims.PROB)
+            direction = HIGHER if ends["lower"] > 0 else LOWER if ends["upper"] < 0 else UNCLEAR
+            if term in when and direction != UNCLEAR:
+                lines = [line for line in lines if not (line.startswith(quantity.parameter) and term in line)]
+                verb = parameter_verb(study, quantity.parameter, direction == HIGHER, fit.draws.get(quantity.parameter))
+                drift = "a drift in " * (term == POSITION)
+                yield (
+                    f"{when[term][0]}, people {verb}{under} ({drift}{quantity.parameter} of "
+                    f"{estimate(ends, _INTERVAL)}, for each {when[term][1]} on the link scale)."
+                )
+            if not under and (doubt := claims.against(claims.tests_of(contents.robustness, label), direction)):
+                lines.append(f"The effect of {term} on {quantity.parameter} depends on the model: it is {doubt}.")
+    yield from (f"Under {name}: {line}" if under else line for line in lines)
+
+
+def _models(contents: Contents) -> Iterator[str]:
+    if len(contents.fits) > 1:
+        best, close = contents.comparison.best, contents.rivals[:_MOST_NAMED]
+        text = (
+            f"Of {len(contents.fits)} models, {contents.fits[best].model.agent.label} predicted best: {best}, with an "
+            f"elpd of {contents.comparison.table.loc[best, 'elpd']:,.1f}."
+        )
+        text += f" The findings rest on {contents.claimed}." * (best != contents.claimed)
+        close = [name for name in close if name != best]
+        yield text + f" The data do not clearly separate its agent from {joined(close, 'or')}." * bool(close)
+    if len(contents.duel) == 2:
+        yield _duel(contents)
+
+
+def needs_loops(contents: Contents) -> bool:
+    """Whether the best model with loops clearly predicts better than the best without, both having converged."""
+    found = compare({name: contents.fits[name] for name in contents.duel})
+    is_clear = len(contents.duel) == 2 and not found.close and found.table["converged"].all()
+    return bool(is_clear and found.best == contents.duel[0])
+
+
+def _duel(contents: Contents) -> str:
+    loops, without = contents.duel
+    found = compare({name: contents.fits[name] for name in contents.duel})
+    lead = f"{-found.table['elpd_diff'].iloc[1]:,.1f} in elpd (SE {found.table['dse'].iloc[1]:.1f})"
+    if needs_loops(contents):
+        return f"Loops were needed: {loops} beat the best model without them, {without}, by {lead}."
+    if found.best == loops or found.close:
+        return f"The data do not show that loops are needed: {loops} and {without}, which has none, differ by {lead}."
+    return f"Loops were not needed: {without} beat the best model with them, {loops}, by {lead}."
+
+
+def _check(contents: Contents) -> str:
+    table = ppc(contents.main).table
+    missed = [f"the {name}" for name in table.index[~table["passed"]]]
+    if not missed:
+        return f"{contents.claimed} reproduces all {len(table)} features of the data that were checked."
+    named = missed[:_MOST_NAMED] + [f"{len(missed) - _MOST_NAMED} more"] * (len(missed) > _MOST_NAMED)
+    return (
+        f"{contents.claimed} does not reproduce {len(missed)} of the {len(table)} features of the data that were "
+        f"checked: {'; '.join(named)}. The predictive checks say what might mend that."
+    )
+
+
+def _unused(contents: Contents) -> Iterator[str]:
+    study = contents.study
+    formulas = [text for fit in contents.fits.values() for text in fit.specification.options.formulas.values()]
+    unused = [name for name in study.unused_columns if not any(names_variable(text, str(name)) for text in formulas)]
+    unused += [
+        name for kind, name in study.columns.responses.items() if kind not in contents.main.model.response.observes
+    ]
+    if unused:
+        yield f"No model used the {'column' if len(unused) == 1 else 'columns'} {listed(unused)}."
