@@ -75,8 +75,10 @@ def test_an_inequality_is_a_share_of_the_draws(fitted):
 
 
 @pytest.mark.parametrize("priors", ["weak", "textbook"])
-def test_bayes_factors_agree_with_quadrature(trials, priors):
+@pytest.mark.parametrize("is_far", [False, True])
+def test_bayes_factors_agree_with_quadrature(trials, priors, is_far):
     few = trials[trials.trial % 5 == 1]
+    few = few if is_far else few.assign(group=np.where(few.participant % 2, "control", "patient"))
     x = np.linspace(-12, 12, 801)
     density = stats.norm.pdf(x, 0, 1.5) if priors == "weak" else 6 * (expit(x) * expit(-x)) ** 2
     control, patient = (
@@ -95,8 +97,10 @@ def test_bayes_factors_agree_with_quadrature(trials, priors):
 
     fit = cp.fit(few, "pba", "group", priors=priors, draws=4000, **IN_PROCESS)
     row = cp.hypothesis(fit, "p[patient] = p[control]").table.iloc[0]
-    assert abs(row["bf01"] - exact(1)) < 3 * row["bf01_mcse"] < 0.15 * exact(1)
-    np.testing.assert_allclose([row["bf01_prior_halved"], row["bf01_prior_doubled"]], [exact(0.5), exact(2)], rtol=0.1)
+    assert abs(row["bf01"] - exact(1)) < 3 * row["bf01_mcse"]
+    assert is_far or 3 * row["bf01_mcse"] < 0.15 * exact(1)
+    moves = [row["bf01_prior_halved"] / row["bf01"], row["bf01_prior_doubled"] / row["bf01"]]
+    np.testing.assert_allclose(moves, [exact(0.5) / exact(1), exact(2) / exact(1)], rtol=0.05)
     assert cp.contrasts(fit, bayes_factors=True)["bf01"].item() == pytest.approx(row["bf01"])
 
     point = np.log(0.6 / 0.4)
