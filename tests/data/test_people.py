@@ -80,6 +80,9 @@ def test_a_table_of_people(trials, tmp_path):
     ]
     groups = trials[["participant", "group"]].drop_duplicates()
     assert cp.Study(trials.drop(columns="group"), people=groups).description == study.description
+    with pytest.raises(cp.DataError, match="no 'group' for participant '1'"):
+        cp.Study(trials.drop(columns="group"), people=groups[1:])
+    assert len(cp.Study(trials.drop(columns="group"), people=groups[1:], where="participant != 1").participants) == 9
     for table, message in (
         (groups.assign(group="control"), "differs from the table of people"),
         (pd.concat([people, people[:1]]), "'002' more than once"),

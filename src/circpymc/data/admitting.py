@@ -15,7 +15,7 @@ from circpymc.data.reading import Trials, as_frame
 from circpymc.data.recognising import find_participant, settle_columns
 from circpymc.data.selection import select_rows, selecting_columns
 from circpymc.data.table import READING, Table, find_column
-from circpymc.data.text import header_key
+from circpymc.data.text import header_key, is_blank
 from circpymc.errors import DataError, counted, listed
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def admit(
         participant = stated["participant"] or find_participant(table.frame)
         others = (stated["group"] or find_column(table.frame, *layouts.GROUP_NAMES), stated["site"] or None)
         own, of_people = _table(people, None, encoding, None)
+        reading["is_joined"] = True
         reading["value_labels"] = of_people.get("value_labels", {}) | reading.get("value_labels", {})
         table.frame = join_people(table, own.frame, participant, others)
     table, rows = _selected(table, stated["where"])
@@ -107,6 +108,8 @@ def _read(
         if reading["named"]["doubt"] and not stated["participant"]:
             raise DataError(reading["named"]["doubt"])
         table.notes.append("The files have no participant column, so each person is named after their file.")
+    if columns.group and columns.participant and reading.get("is_joined"):
+        _check_everyone_has_a_group(table, columns.group, columns.participant)
     study._read(table, columns, has_responses, rows)
     doubts = Table(study.frame, notes=study.notes)
     if has_responses and stated["trial"] is not False and layouts.FILE_COLUMN in study.frame:
@@ -115,6 +118,16 @@ def _read(
     if has_responses:
         meaning.check_responses(doubts, study, stated)
     doubts.raise_problems()
+
+
+def _check_everyone_has_a_group(table: Table, group: str, participant: str) -> None:
+    (codes, ids), (groups, labels) = table.texts(participant), table.texts(group)
+    has_group = np.array([not is_blank(each) for each in labels])[groups]
+    if not table.problems and (lacking := [ids[i] for i in np.setdiff1d(codes, codes[has_group]) if ids[i]]):
+        raise DataError(
+            f"The table of people gives no {group!r} for participant {listed(lacking, 20)}. Add it there, or leave "
+            "their trials out with where= (--where)."
+        )
 
 
 def _check_files(table: Table, columns: Columns, reading: Mapping[str, Any]) -> None:

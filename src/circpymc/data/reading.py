@@ -65,7 +65,7 @@ def as_frame(
     """A pandas frame with at least one row, and no more than the limit. A folder is read without the file `besides`."""
     if isinstance(data, str | os.PathLike | list | tuple):
         data = read_rows(find_files(data, besides), encoding, sheet)
-    elif not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "__arrow_c_stream__"):
+    elif not isinstance(data, pd.DataFrame) and hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         data = pd.DataFrame.from_arrow(data)
     if not isinstance(data, pd.DataFrame):
         kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix("builtins.")

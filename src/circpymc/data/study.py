@@ -315,7 +315,7 @@ class Study:
         """The frame's columns that have no meaning to the study, though a formula may name them."""
         used = {find_column(self.frame, name) for name in self.columns.used}
         used |= {FILE_COLUMN, *selecting_columns(self.frame, self.columns.where)}
-        return [name for name in self.frame.columns if name not in used]
+        return [name for name in self.frame.columns.drop_duplicates(keep=False) if name not in used]
 
     def conditions(self) -> dict[str, pd.Categorical]:
         """Each trial's level of every column that could be a condition: it has 2 to 8 values, within people."""
