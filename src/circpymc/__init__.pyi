@@ -36,4 +36,4 @@ from .validation.ppc import ppc as ppc
 from .validation.sbc import sbc as sbc
 
 __version__: str
-from .data.bids import write_events as write_events
+from .data.write_events import write_events as write_events

@@ -16,5 +16,7 @@ from .model_selection import ModelSelection as ModelSelection
 from .model_selection import model_selection as model_selection
 from .participant_estimates import participant_estimates as participant_estimates
 from .participant_estimates import shrinkage as shrinkage
+from .retest import Retest as Retest
+from .retest import retest as retest
 from .robustness import Robustness as Robustness
 from .robustness import robustness as robustness

@@ -9,14 +9,14 @@ from circpymc.assembly.model import Draws, Model
 def log_priors(model: Model, state: Draws) -> dict[str, np.ndarray]:
     """For each block of coefficients and each correlation matrix, of shape (length, draws), up to a constant.
 
-    The population that participants' effects are drawn from is not among them.
+    The population that participants' effects are drawn from is not among them, nor that of missing scores.
     """
     structure = model.structure
     partials = [block for factor in structure.factors for block in factor.partials]
     densities = {
         block.name: block.prior.log_density(state[block.key], on_link_scale=False)
         for block in structure.blocks
-        if block not in partials
+        if block not in partials and block != structure.scores
     }
     for factor in (each for each in structure.factors if each.partials):
         # LKJ's density is a power of the determinant. That of the partial correlations, in which the

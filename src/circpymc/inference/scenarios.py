@@ -9,7 +9,7 @@ from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.assembly.collapsing import collapse
 from circpymc.assembly.model import Draws, Model, count_draws
 from circpymc.data.evidence import Evidence
-from circpymc.formulas.regression import Units
+from circpymc.formulas.other_trials import typical_units
 from circpymc.parallel import chunks
 
 _MOST_UNITS = 200
@@ -41,11 +41,8 @@ def typical_people(model: Model, state: Draws) -> tuple[Respondents, Mapping[obj
     if regression.depends_on("participant"):
         frame, people = regression.units.frame, known_people(model, state)
     else:
-        grid = regression.reference_grid()
-        was_met = [regression.baseline(name).find(grid) >= 0 for name in regression.terms]
-        grid = grid[np.all([np.ones(len(grid), bool), *was_met], axis=0)]
-        units = regression.with_new_levels(Units(grid, regression.units.trials), model.study, one_level=True)
-        frame, arrays = units.frame, regression.unit_arrays(units, as_new=True)
+        units, arrays = typical_units(regression)
+        frame = units.frame
         zeros = {each.key: np.zeros((len(arrays[Key(each.key.axis, "spread")]), 1)) for each in model.structure.effects}
         people = Respondents(arrays, {**state, **zeros})
     is_split = regression.depends_on("group") or regression.depends_on("participant")

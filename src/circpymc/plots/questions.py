@@ -11,6 +11,7 @@ from circpymc.analysis.influence import EVERYONE, Influence
 from circpymc.analysis.robustness import AS_FITTED, Robustness
 from circpymc.inference.result import Fit
 from circpymc.plots import style
+from circpymc.plots.naming import readable
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _MOST_COLUMNS = 3
@@ -101,7 +102,7 @@ def robustness(result: Robustness, *, ax: style.Where = None) -> Figure:
             style.whiskers(panel, [variants.index(each) for each in own["variant"]], own, **list(looks.values())[kind])
         style.rows(panel, [style.wrapped(each, 36) for each in variants])
         value = conclusion["value"]
-        subject = value if conclusion["kind"] == "hypothesis" else style.readable(value)
+        subject = value if conclusion["kind"] == "hypothesis" else readable(value)
         if conclusion["kind"] == "influence":
             subject = value.replace(INFLUENCE, "influence of ")
         style.label(panel, f"{subject}\n{_outcome(conclusion)}", name.removeprefix(value).strip()[1:-1] or None)
