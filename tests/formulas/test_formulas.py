@@ -12,7 +12,7 @@ import circpymc as cp
 from circpymc.inference.truths import draw_truths
 from circpymc.models import LEVELS
 from tests import oracle
-from tests.support import QUIET, VALUES, draws_of, model_of, small_study, with_covariates
+from tests.support import IN_PROCESS, VALUES, draws_of, model_of, small_study, with_covariates
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def people():
 
 
 def test_each_level_equals_its_formula(trials, fitted, level):
-    by_formula = cp.fit(trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **QUIET)
+    by_formula = cp.fit(trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **IN_PROCESS)
     pd.testing.assert_frame_equal(by_formula.summary(), fitted("ci_loops", level).summary())
 
 
@@ -39,12 +39,12 @@ def test_slopes_and_interactions_are_in_the_covariates_own_units(people):
     ]
     patient, centred = people.group == "patient", people.symptoms - people.symptoms.mean()
     expected = (
-        np.log(np.where(patient, 3, 1))
-        + (0.03 - 0.05 * patient) * centred
-        + 0.7 * (people.condition == "stress")
+        np.log(np.where(patient, 4, 2))
+        + (0.03 - 0.05 * (patient - 0.5)) * centred
+        + 0.7 * ((people.condition == "stress") - 0.5)
         + 0.2 * np.log(people.trial / people.trial.mean())
     )
-    np.testing.assert_allclose(np.log(alpha - 1), expected, atol=1e-9)
+    np.testing.assert_allclose(np.log(alpha), expected, atol=1e-9)
 
 
 def test_a_slopes_posterior_matches_quadrature(people):
@@ -56,7 +56,7 @@ def test_a_slopes_posterior_matches_quadrature(people):
         weights = np.exp(likelihood - (level[:, 0] / 1.5) ** 2 / 2 - (slope[:, 0] / sd) ** 2 / 2)
         mean = np.average(slope[:, 0], weights=weights)
         spread = np.sqrt(np.average((slope[:, 0] - mean) ** 2, weights=weights))
-        draws = draws_of(cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **QUIET), "p_slope")
+        draws = draws_of(cp.fit(rows, "pba", "pooled", formulas=formula, priors=priors, **IN_PROCESS), "p_slope")
         assert draws.mean() == pytest.approx(mean, abs=0.1 * spread)
         assert draws.std() == pytest.approx(spread, rel=0.08)
 
@@ -68,7 +68,7 @@ def test_a_covariates_units_do_not_matter(people):
             "pba",
             "pooled",
             formulas={"p": "1 + symptoms"},
-            **QUIET,
+            **IN_PROCESS,
         )
         for scale, shift in ((1, 0), (1024, -5e4))
     ]
@@ -115,7 +115,8 @@ def test_varying_slopes_have_the_stated_spread_and_correlation():
     calm, stress = (
         oracle.link("p", simulated.pivot(index="participant", columns="condition", values="true_p")).to_numpy().T
     )
-    found = [calm.std(), (stress - calm).mean(), (stress - calm).std(), np.corrcoef(calm, stress - calm)[0, 1]]
+    average, change = (calm + stress) / 2, stress - calm
+    found = [average.std(), change.mean(), change.std(), np.corrcoef(average, change)[0, 1]]
     np.testing.assert_allclose(found, [1.2, 0.3, 0.5, -0.6], atol=0.05)
 
 
@@ -124,7 +125,7 @@ def test_a_formula_model_goes_through_everything(people, tmp_path):
         "w_self": "0 + group + symptoms + (1 + group | pair)",
         "w_social": "0 + group:condition + (1 + condition | participant)",
     }
-    fit = cp.fit(people, "weighted_bayes", formulas=formulas, **QUIET)
+    fit = cp.fit(people, "weighted_bayes", formulas=formulas, **IN_PROCESS)
     loaded = cp.load(fit.save(tmp_path / "fit.nc"))
     new = people.head(3).drop(columns=["participant", "pair", "choice"])
     for kind in ("typical", "new"):
@@ -141,7 +142,6 @@ def test_a_formula_model_goes_through_everything(people, tmp_path):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("1 + panss", "subtract the patients' mean"),
         ("1 + absent", "'absent' is missing"),
         ("0 + symptoms", "needs an intercept"),
         ("0 + participant + symptoms", "Nothing can be learned about 'symptoms'"),
@@ -154,7 +154,6 @@ def test_a_formula_model_goes_through_everything(people, tmp_path):
 )
 def test_bad_formulas(people, formula, message):
     frame = people.assign(
-        panss=people.symptoms.where(people.group == "patient"),
         typo=people.symptoms.astype(str).where(people.index > 0, "4O"),
     )
     with pytest.raises(cp.InputError, match=message):
@@ -239,7 +238,7 @@ def test_centring_never_changes_what_a_formula_can_express(people):
     ],
 )
 def test_each_allowed_call_fits_predicts_and_reports(people, term):
-    fit = cp.fit(people, "pba", "pooled", formulas={"p": f"0 + group + {term}"}, **QUIET)
+    fit = cp.fit(people, "pba", "pooled", formulas={"p": f"0 + group + {term}"}, **IN_PROCESS)
     np.testing.assert_allclose(fit.predict(people.tail(1)), fit.predict().tail(1))
     assert np.isfinite(cp.analysis.effects(fit).table["median"]).all()
 
@@ -262,16 +261,16 @@ def test_a_conditions_effect_is_named_beside_a_null_slope(people):
         "pba",
         "pooled",
         formulas=formula,
-        **QUIET,
+        **IN_PROCESS,
     )
-    assert "p rises with condition: stress - calm" in cp.analysis.effects(fit).verdict
+    assert "p is higher where condition is stress than where it is calm" in cp.analysis.effects(fit).verdict
     assert "too narrow if people differ" in repr(fit)
 
 
 def test_a_pilots_truth_carries_over_to_other_covariate_values(people):
     formula = {"p": "group * scale(symptoms)"}
     pilot, other = (
-        cp.fit(people, "pba", "pooled", formulas=formula, **QUIET),
+        cp.fit(people, "pba", "pooled", formulas=formula, **IN_PROCESS),
         people.assign(symptoms=2 * people.symptoms - 30),
     )
     model = model_of(other, "pba", formulas=formula)
