@@ -85,8 +85,9 @@ def changing_variable(fit: Fit, by: str) -> str:
     for name in usable:
         if header_key(by) in (header_key(name), header_key(column_of(fit.study, name))):
             return name
+    instead = f", only with {listed(usable)}" if usable else ""
     raise InputError(
-        f"In {fit.name}, no participant's value changes with {by!r}{f', only with {listed(usable)}' if usable else ''}. "
+        f"In {fit.name}, no participant's value changes with {by!r}{instead}. "
         f"It must change within people, and be in a formula at the hierarchical level, as in '0 + group + {by}'."
     )
 

@@ -45,8 +45,8 @@ class Retest(Finding):
     def verdict(self) -> str:
         """Each correlation, with its interval."""
         lines = [
-            f"{row.parameter} correlates {row.median:.2f} ({self.prob:.0%} interval {row.lower:.2f} to {row.upper:.2f}) "
-            f"between {self.by} {row.first} and {row.second}"
+            f"{row.parameter} correlates {row.median:.2f} ({self.prob:.0%} interval {row.lower:.2f} to {row.upper:.2f})"
+            f" between {self.by} {row.first} and {row.second}"
             f"{'' if row.group == '' else f' in {self.study.labels.group(row.group)}'}."
             for row in self.table.itertuples()
         ]
@@ -97,7 +97,7 @@ def retest(fit: Fit, by: str = "visit", *, prob: float = 0.9) -> Retest:
     if not rows:
         raise InputError(
             f"{fit.name} cannot say how well people keep their places. That needs at least three people in a group, "
-            f"and a formula in which they may change by different amounts: '0 + group + {by} + (1 + {by} | participant)'."
+            f"and a formula in which they may change by different amounts: '(1 + {by} | participant)'."
         )
     assumed = tuple(name for name in fit.model.free_parameters if name not in names)
     estimates = estimate_table(fit, prob, by)

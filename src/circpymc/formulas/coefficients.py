@@ -92,7 +92,7 @@ class Coefficients:
 
     @property
     def scores(self) -> Block | None:
-        """The block of missing scores, if there is one. Like an effect, it belongs to people and has no prior to choose."""
+        """The block of missing scores, if any. Like an effect, it belongs to people and has no prior to choose."""
         return MISSING_SCORES if any(each.scored for each in self.predictors) else None
 
     @property

@@ -158,6 +158,8 @@ def _expand(node: Any) -> _Sum:
             return _combine(node.operator.lexeme, _Sum(), _expand(node.right))
         case expr.Binary() if node.operator.lexeme == "**":
             return _power(_expand(node.left), node.right.value)
+        case expr.Binary() if node.operator.lexeme not in ("+", "-", ":", "*", "/", "|"):
+            raise InputError(f"a comparison goes inside I(), as in I(x {node.operator.lexeme} 5).")
         case expr.Binary():
             return _combine(node.operator.lexeme, _expand(node.left), _expand(node.right))
         case expr.Literal() | expr.Assign():
@@ -177,8 +179,6 @@ def _combine(operator: str, left: _Sum, right: _Sum) -> _Sum:
         return _Sum(terms, has_zero, [each for each in left.varying if each not in right.varying])
     if operator == "|":
         raise InputError("a varying term goes in parentheses of its own, as in (1 | participant).")
-    if operator not in (":", "*", "/"):
-        raise InputError(f"a comparison goes inside I(), as in I(x {operator} 5).")
     if any(side.has_zero or side.varying for side in (left, right)):
         raise InputError(f"0 and varying terms can be added, but not joined with {operator!r}.")
     firsts = [tuple(part for term in left.terms for part in term)] if operator == "/" else left.terms

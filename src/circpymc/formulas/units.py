@@ -49,7 +49,7 @@ class Variables:
         self.units = self.distinct(frame)
 
     def distinct(self, variables: pd.DataFrame) -> Units:
-        """The distinct rows of some variables. The group is always carried, but splits only where a formula can tell."""
+        """Some variables' distinct rows. The group is always carried, but splits only where a formula can tell."""
         trials = distinct_rows(variables, [name for name in variables if name != "group" or self._is_grouped])
         return Units(variables.iloc[trials.example].reset_index(drop=True), trials)
 
