@@ -95,17 +95,16 @@ def test_bayes_factors_agree_with_quadrature(trials, priors, is_far):
             likelihood, weights=prior * np.interp(gap / stretch, at, of_gap) / np.interp(gap, at, of_gap)
         )
 
-    fit = cp.fit(few, "pba", "group", priors=priors, draws=4000, **IN_PROCESS)
-    row = cp.hypothesis(fit, "p[patient] = p[control]").table.iloc[0]
-    assert abs(row["bf01"] - exact(1)) < 3 * row["bf01_mcse"]
-    assert is_far or 3 * row["bf01_mcse"] < 0.15 * exact(1)
+    at_point = np.interp(np.log(0.6 / 0.4), x, patient) / np.average(patient, weights=density)
+    fits = [cp.fit(few, "pba", "group", priors=priors, draws=2000, **IN_PROCESS | {"seed": seed}) for seed in range(4)]
+    tables = [cp.hypothesis(fit, ["p[patient] = p[control]", "5 * p[patient] = 3"]).table for fit in fits]
+    found, errors = (np.mean([table[name] for table in tables], axis=0) for name in ("bf01", "bf01_mcse"))
+    assert (np.abs(found - [exact(1), at_point]) < 3 * errors / np.sqrt(len(fits))).all()
+    assert is_far or errors[0] < 0.05 * exact(1)
+    row = tables[0].iloc[0]
     moves = [row["bf01_prior_halved"] / row["bf01"], row["bf01_prior_doubled"] / row["bf01"]]
     np.testing.assert_allclose(moves, [exact(0.5) / exact(1), exact(2) / exact(1)], rtol=0.05)
-    assert cp.contrasts(fit, bayes_factors=True)["bf01"].item() == pytest.approx(row["bf01"])
-
-    point = np.log(0.6 / 0.4)
-    row = cp.hypothesis(fit, "5 * p[patient] = 3").table.iloc[0]
-    assert abs(row["bf01"] - np.interp(point, x, patient) / np.average(patient, weights=density)) < 3 * row["bf01_mcse"]
+    assert cp.contrasts(fits[0], bayes_factors=True)["bf01"].item() == pytest.approx(row["bf01"])
 
 
 def test_the_monte_carlo_error_allows_for_autocorrelation():

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import interpolate, special
 
 UPPER, LOWER = "upper", "lower"
-_BLOCKS = 40
 _FEWEST_NEAR = 10
 # Each kernel's width, in SDs, and how many draws must lie within that of 0. A wider one has more bias.
 _KERNELS = ((0.3, 100), (0.45, 40), (0.6, _FEWEST_NEAR))
@@ -80,7 +79,7 @@ def _log_density(moments: np.ndarray, width: float) -> np.ndarray:
 
 
 def _estimate(draws: np.ndarray, width: float) -> _Density:
-    parts = np.array_split(_moments(draws / width), min(_BLOCKS, len(draws)), axis=1)
+    parts = np.array_split(_moments(draws / width), int(np.sqrt(len(draws))), axis=1)
     sums, sizes = np.stack([each.sum(axis=1) for each in parts], 1), np.array([each.shape[1] for each in parts])
     total = sums.sum(axis=1, keepdims=True)
     # A jackknife over stretches of the chains allows for their autocorrelation.
