@@ -33,6 +33,7 @@ STORED = Path(__file__).parents[1] / "stored" / "formulas_1"
         ("0 + group:drug", "1 + drug"),
         ("0 + group*age*drug + log(x + 20)", "1 + drug + log(x + 20)"),
         ("drug*T(phase, 'b')", "1 + drug + T(phase, 'b') + drug:T(phase, 'b')"),
+        ("T(drug, 'on') + drug:age + x + scale(x):group", "1 + T(drug, 'on') + x"),
         ("1 + drug + (1 | participant)", None),
         ("1 + x + (0 + x | participant)", None),
         ("0 + participant + drug", None),

@@ -84,6 +84,7 @@ def retest(fit: Fit, by: str = "visit", *, prob: float = 0.9) -> Retest:
     check_share("prob", prob)
     by, people = changing_variable(as_fit(fit), by), People(fit.model.regression)
     visits = Covariates(fit.model.regression).values(by, {})
+    visits = [int(each) if isinstance(each, float) and each.is_integer() else each for each in visits]
     limits.check_limit(f"values of {by}", len(visits), _MOST_VISITS, "Name the column of visits, or of conditions.")
     names = [name for name in fit.model.free_parameters if people.changes_differently(name, by)]
     rows = [

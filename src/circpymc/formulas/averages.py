@@ -93,8 +93,8 @@ class Averages(NamedTuple):
             is_centred = multiplier.reference is None or multiplier.part.is_sum_coded
             return values.of(multiplier) - (0 if is_centred else 1 / len(multiplier.among))
         weights = self.bends[multiplier].weights.items()
-        average = np.mean(sum(weight * self.grid.of(each) for each, weight in weights))
-        return sum(weight * values.of(each) for each, weight in weights) - (average if np.isfinite(average) else 0)
+        own, on_grid = (np.sum([weight * rows.of(each) for each, weight in weights], 0) for rows in (values, self.grid))
+        return own - (on_grid.mean() if np.isfinite(on_grid).all() else 0)
 
 
 def _is_indicator(multiplier: Number | Level) -> bool:

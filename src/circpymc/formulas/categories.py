@@ -1,5 +1,6 @@
 """The combinations of values that a study's variables take."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ def crossed(rows: pd.DataFrame, levels: Mapping[str, pd.Categorical]) -> pd.Data
     """Each of `rows` with every combination of some factors' levels, the last changing fastest."""
     limits.check_limit(
         "combinations of factors",
-        int(np.prod([len(rows), *map(len, levels.values())], dtype=float)),
+        len(rows) * math.prod(map(len, levels.values())),
         _LARGEST_GRID,
         "Move a factor with many levels into a term such as (1 | factor).",
     )

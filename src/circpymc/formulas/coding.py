@@ -1,5 +1,6 @@
 """The columns of a formula's terms, before they are centred: one for each product of multipliers."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -91,10 +92,9 @@ class Coding:
             known = frame[frame[list(variables_of(term))].notna().all(axis=1)]
             before = len(self.products)
             for scheme in schemes[term]:
-                choices = [self._multipliers(part, scheme, known) for part in term]
-                choices = [each for each in choices if each is not None]
-                width = len(self.products) + np.prod([len(each) for each in choices], dtype=float)
-                check_size(len(frame), int(width))
+                parts = [part for part in term if part in self.numbers or part.variables[0] in scheme]
+                choices = [self._multipliers(part, scheme, known) for part in parts]
+                check_size(len(frame), len(self.products) + math.prod(map(len, choices)))
                 self.products += [Product(name_of(term), each) for each in product(*choices)]
             # Within one group a contrast of groups has no column, and is no mistake.
             if known.empty or (len(self.products) == before and "group" not in variables_of(term)):
@@ -119,14 +119,12 @@ class Coding:
                 column *= values.of(multiplier)
         return matrix
 
-    def _multipliers(self, part: Part, scheme: Mapping[str, bool], known: pd.DataFrame) -> list[Number | Level] | None:
-        """A part's columns in one block of a term, or None if the block leaves the part out."""
+    def _multipliers(self, part: Part, scheme: Mapping[str, bool], known: pd.DataFrame) -> list[Number | Level]:
+        """A part's columns in one block of a term."""
         if part in self.numbers:
             width = self.numbers[part].width
             return [Number(part, i, f"{part.name}[{i}]" if width > 1 else part.name) for i in range(width)]
         (name,) = part.variables
-        if name not in scheme:
-            return None
         among = pd.Index(levels_of(known[name]).tolist())
         if scheme[name] or among.empty:
             return [Level(part, level, None, among) for level in among]

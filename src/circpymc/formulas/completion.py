@@ -3,7 +3,7 @@
 import pandas as pd
 
 from circpymc.formulas.categories import distinct_rows, is_categorical, varies_within_people
-from circpymc.formulas.parsing import INTERCEPT, Formula, variables_of, written
+from circpymc.formulas.parsing import INTERCEPT, Formula, Term, variables_of, written
 
 
 def with_participants(formula: Formula, frame: pd.DataFrame) -> Formula:
@@ -15,7 +15,10 @@ def with_participants(formula: Formula, frame: pd.DataFrame) -> Formula:
         return formula
     varying = {name for name in formula.variables if varies_within_people(frame, name)}
     within = (tuple(part for part in term if varying.intersection(part.variables)) for term in formula.common)
-    terms = list({frozenset(term): term for term in (INTERCEPT, *within)}.values())
+    first_of_kind: dict[frozenset[str], Term] = {}
+    for term in (INTERCEPT, *within):
+        first_of_kind.setdefault(frozenset(part.essence for part in term), term)
+    terms = list(first_of_kind.values())
     text = f"{formula.text} + ({written(terms)} | participant)"
     return Formula(text, formula.common, formula.varying | {("participant",): terms})
 

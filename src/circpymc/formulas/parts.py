@@ -49,6 +49,14 @@ class Part:
     reference: str | None = None
 
     @property
+    def essence(self) -> str:
+        """What is left without a coding or a change of units, so that x and scale(x) are alike."""
+        is_rescaled = (
+            self.function in ("center", "scale", "standardize") and self.name == f"{self.function}({self.variables[0]})"
+        )
+        return self.variables[0] if self.makes_labels or is_rescaled else self.name
+
+    @property
     def makes_labels(self) -> bool:
         """Whether it reads its column as labels even if they are numbers."""
         return self.function in _FACTOR_CALLS
@@ -87,7 +95,7 @@ class Numbers:
             with np.errstate(all="ignore"):
                 values = self._call.eval(rows, Environment([TRANSFORMS, NAMESPACE]))
             return np.asarray(values, float).reshape(len(rows), -1)
-        except (ValueError, TypeError, NotImplementedError) as error:
+        except (ValueError, TypeError, ArithmeticError, NotImplementedError) as error:
             raise DataError(
                 f"The term {self.part.name!r} cannot be computed. It needs numbers in "
                 f"{listed(self.part.variables)}, and the arguments that Bambi gives it: {error}"
@@ -118,6 +126,12 @@ def part_of(node: Any) -> Part:
         raise InputError(f"{listed(_FACTOR_CALLS)} make labels, so they cannot stand inside {function}().")
     if any(_is_power(each) and isinstance(each.left, expr.Unary) for each in inner):
         raise InputError("-x**2 would be read as (-x)**2. Write -(x**2).")
+    if function.removeprefix("np.") in _FUNCTIONS and len(node.args) > 1:
+        raise InputError(f"{function}() takes one argument.")
+    if any(isinstance(each, expr.Binary) and each.operator.lexeme in (":", "|") for each in inner):
+        raise InputError(f"inside {function}(), write a product as a * b.")
+    if sum(isinstance(each, expr.Assign) for each in inner) > sum(map(_count_keywords, (node, *inner))):
+        raise InputError("to compare, write ==.")
     variables = sorted({_name(each) for each in inner if isinstance(each, expr.Variable | expr.QuotedName)})
     if not variables:
         raise InputError(f"{written[0]} reads no column.")
@@ -134,10 +148,11 @@ def check_safe(node: Any, *, in_call: bool = False) -> None:
             raise InputError(f"poly() and bs() take plain numbers of at most {_LARGEST_NUMBER_IN_A_BASIS}.")
         if not node.args and callee not in _CODINGS:
             raise InputError(f"{callee}() needs a column.")
+        if callee not in (*_FACTOR_CALLS, *_CODINGS) and any(_is_text(_value(each)) for each in node.args):
+            raise InputError(f"{callee}() takes a column's name without quotes, or in backticks.")
         in_call = True
     elif isinstance(node, expr.Binary):
-        has_text = any(isinstance(getattr(_bare(side), "value", 0), str) for side in (node.left, node.right))
-        if in_call and has_text and node.operator.lexeme not in ("==", "!="):
+        if in_call and any(map(_is_text, _children(node))) and node.operator.lexeme not in ("==", "!="):
             raise InputError("text can only be compared with == or !=.")
         if _is_power(node) and (not _is_small(node.right) or any(map(_is_power, _walk(node.left)))):
             raise InputError("a power must be one small number.")
@@ -223,8 +238,12 @@ def _value(argument: Any) -> Any:
     return argument.value if isinstance(argument, expr.Assign) else argument
 
 
-def _bare(node: Any) -> Any:
-    return _bare(node.expression) if isinstance(node, expr.Grouping) else node
+def _count_keywords(node: Any) -> int:
+    return sum(isinstance(each, expr.Assign) for each in getattr(node, "args", []))
+
+
+def _is_text(node: Any) -> bool:
+    return _is_text(node.expression) if isinstance(node, expr.Grouping) else isinstance(getattr(node, "value", 0), str)
 
 
 def _is_power(node: Any) -> bool:

@@ -138,7 +138,8 @@ def participant_arrays(regression: Regression, owner: np.ndarray, owners: int) -
 def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
     """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
     grid, units = regression.reference_grid(at), regression.units
-    arrays, gaps = {}, regression.gaps(grid)
+    arrays: dict[Key, np.ndarray] = {}
+    gaps = regression.gaps(grid)
     for predictor in regression.predictors:
         name, terms = predictor.parameter, regression.terms[predictor.parameter]
         if "participant" not in terms.variables:

@@ -194,7 +194,8 @@ class Regression:
     def _arrays_on(
         self, axis: str, frame: pd.DataFrame, gaps: Gaps | None, levels: Mapping[str, Categories]
     ) -> dict[Key, np.ndarray]:
-        arrays, own = {}, [each for each in self.predictors if axis in ("unit", each.axis)]
+        arrays: dict[Key, np.ndarray] = {}
+        own = [each for each in self.predictors if axis in ("unit", each.axis)]
         for each in own:
             arrays |= common_arrays(each, self.terms[each.parameter], frame, axis, gaps, strict=True)
         for name, grouping in self.groupings.items():
@@ -203,7 +204,8 @@ class Regression:
 
     def _own_axes(self, formulas: Mapping[str, Formula]) -> tuple[dict[str, str], dict[str, list[str]]]:
         """Each parameter's axis, and the variables of each axis that is coarser than the units."""
-        axes, variables = dict.fromkeys(formulas, "unit"), {}
+        axes = dict.fromkeys(formulas, "unit")
+        variables: dict[str, list[str]] = {}
         by_rows: dict[bytes, str] = {}
         for name, formula in formulas.items():
             is_scored = bool(formula.variables & self.reader.missing.estimated.keys())

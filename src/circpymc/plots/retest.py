@@ -38,7 +38,8 @@ def retest(result: Retest, *, parameters: str | Sequence[str] | None = None, ax:
         one, other = (own[own[result.by] == visit] for visit in (first, second))
         both = one.merge(other, on=["participant", "group"])
         for code, group in enumerate(result.study.groups):
-            people, shade = both[both["group"] == group], {"color": style.colour(code), "alpha": 0.2, "linewidth": 0.8}
+            people = both[both["group"] == group]
+            shade: style.Look = {"color": style.colour(code), "alpha": 0.2, "linewidth": 0.8}
             panel.hlines(people["median_y"], people["lower_x"], people["upper_x"], **shade)
             panel.vlines(people["median_x"], people["lower_y"], people["upper_y"], **shade)
             panel.plot(people["median_x"], people["median_y"], linestyle="", markersize=4, **style.look(code))
