@@ -25,6 +25,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import InputError as InputError
 from .inference.fit import fit as fit
+from .inference.norms import Norms as Norms
 from .inference.result import Fit as Fit
 from .inference.result import load as load
 from .inference.simulate import example_study as example_study

@@ -1,3 +1,5 @@
+from .classification import Classification as Classification
+from .classification import classification as classification
 from .compare_levels import LevelComparison as LevelComparison
 from .compare_levels import compare_levels as compare_levels
 from .contrasts import contrasts as contrasts

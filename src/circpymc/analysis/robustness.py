@@ -21,15 +21,15 @@ from circpymc.analysis.groups import (
 )
 from circpymc.analysis.hypothesis import INFLUENCE, claim_draws, compares_groups, read_claims
 from circpymc.analysis.influence import influence_draws
-from circpymc.analysis.variants import KINDS, Variant, changed, default_variants
+from circpymc.analysis.variants import KINDS, Variant, changed, default_variants, identity_of, take_settings
 from circpymc.assembly.model import Model
 from circpymc.data.study import Study
-from circpymc.errors import InputError, check_choice, check_share, counted, listed
+from circpymc.errors import InputError, check_share, counted, listed
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
 from circpymc.sampling.sample import sample
-from circpymc.sampling.settings import SETTING_NAMES, Settings, child_seed
-from circpymc.validation.runner import Result, Runner, fingerprint
+from circpymc.sampling.settings import Settings, child_seed
+from circpymc.validation.runner import Result, Runner
 
 AS_FITTED = "as fitted"
 CONVERGED, UNCONVERGED = "converged", "unconverged"
@@ -143,10 +143,7 @@ def robustness(
     >>> cp.robustness(fit, {"biased": {"bias": True}, "no outlier": {"without": [27]}})
     """
     check_share("prob", prob)
-    runner = Runner.take(running)
-    for name in running:
-        check_choice("option", name, [*SETTING_NAMES, "client", "checkpoint", "progressbar"])
-    settings = Settings(**running, cores=1, seed=as_fit(fit).run.seed if seed is None else seed)
+    runner, settings = take_settings(as_fit(fit), seed, running)
     claims = read_claims(fit, hypotheses) if hypotheses else []
     if equalities := [each.text for each in claims if each.relation == "="]:
         raise InputError(f"{listed(equalities)} is an equality. State a direction, or a margin with abs(...) < ...")
@@ -201,18 +198,11 @@ def _read_variants(fit: Fit, variants: Any, ready: list[Fit]) -> tuple[dict[str,
         else:
             fit.require_own_model("A refit under another variant")
             model = each.model()
-            same = (other for other in ready if not other.is_extended and _identity(other.model) == _identity(model))
+            same = (
+                other for other in ready if not other.is_extended and identity_of(other.model) == identity_of(model)
+            )
             wanted[name] = next(same, model)
     return wanted, skipped
-
-
-def _identity(model: Model) -> list[Any]:
-    study: Study = model.study
-    evidence = [values for source in study.evidence.values() for values in source.arrays.values()]
-    responses = [np.nan_to_num(values, nan=-1) for values in study.observed.values()]
-    units = model.collapse().arrays
-    numbers = [*responses, study.participant.codes, study.group.codes, *evidence, *map(units.get, sorted(units))]
-    return [model.specification.arguments() | {"model": model.agent.name}, fingerprint(*numbers)]
 
 
 def _results(
@@ -224,7 +214,7 @@ def _results(
     results = {name: _as_result(each, request) for name, each in wanted.items() if isinstance(each, Fit)}
     if models:
         identity = {
-            "variants": {name: _identity(model) for name, model in models.items()},
+            "variants": {name: identity_of(model) for name, model in models.items()},
             "conclusions": asdict(request),
             "sampler": asdict(settings),
         }

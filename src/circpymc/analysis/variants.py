@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from circpymc.analysis.describe import describe
 from circpymc.assembly.model import Model
 from circpymc.data.layouts import LAYOUTS
@@ -16,6 +18,8 @@ from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS
 from circpymc.models.priors import PRIOR_SETS
 from circpymc.models.specification import OPTION_NAMES, specify
+from circpymc.sampling.settings import SETTING_NAMES, Settings
+from circpymc.validation.runner import Runner, fingerprint
 
 KINDS = ("priors", "floor", "agents", "noise", "evidence", "flagged")
 _NOISE = ("lapse", "inverse_temperature")
@@ -63,8 +67,9 @@ def changed(fit: Fit, changes: Mapping[str, Any]) -> Variant:
     own = fit.specification.arguments()
     if "priors" in given and "alpha_floor" not in given and isinstance(given["priors"], str):
         own["alpha_floor"] = None  # A set of priors comes with its floor.
-    if "data" in changes:
-        own["response"] = None
+    if "response" in given or (study.observed.keys(), study.scales) != (fit.study.observed.keys(), fit.study.scales):
+        # What the fit's response settled from its own study.
+        own |= {name: None for name in ("response", "points", "midpoint") if name in own}
     bare = {**own, **given, "formulas": {}, "fixed": {}, "tied": {}, "priors": own["priors"]["set"]}
     gone = set(fit.model.links) - set(specify(study, **bare).parameters(study))
     for name in ("formulas", "fixed", "tied"):
@@ -76,6 +81,24 @@ def changed(fit: Fit, changes: Mapping[str, Any]) -> Variant:
         if isinstance(given.get(name), Mapping) and given[name]:
             given[name] = {**own[name], **given[name]}
     return Variant(study, own | given)
+
+
+def identity_of(model: Model) -> list[Any]:
+    """All that a refit of a model depends on."""
+    study = model.study
+    evidence = [values for source in study.evidence.values() for values in source.arrays.values()]
+    responses = [np.nan_to_num(values, nan=-1) for values in study.observed.values()]
+    units = model.collapse().arrays
+    numbers = [*responses, study.participant.codes, study.group.codes, *evidence, *map(units.get, sorted(units))]
+    return [model.specification.arguments() | {"model": model.agent.name}, fingerprint(*numbers)]
+
+
+def take_settings(fit: Fit, seed: int | None, running: dict[str, Any]) -> tuple[Runner, Settings]:
+    """Where some refits run and how each is sampled, from a call's further arguments."""
+    runner = Runner.take(running)
+    for name in running:
+        check_choice("option", name, [*SETTING_NAMES, "client", "checkpoint", "progressbar"])
+    return runner, Settings(**running, cores=1, seed=fit.run.seed if seed is None else seed)
 
 
 def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -98,7 +121,7 @@ def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "no response noise" if has_noise else "response noise", dict.fromkeys(noise, not has_noise)
     elif kind == "evidence":
         for name, study in _other_readings(fit.study):
-            yield f"the {name} layout", {"data": study, "response": options.response}
+            yield f"the {name} layout", {"data": study}
     elif kind == "flagged":
         flags = describe(fit.study).participants["flag"]
         if (flags != "").any():

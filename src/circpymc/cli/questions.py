@@ -89,8 +89,52 @@ def robustness(
     output.show(result, "robustness")
 
 
+def norms(
+    fit: SavedFit,
+    out: Annotated[Path, Option(help="The file (.nc) to save the norms in.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Save a hierarchical fit's population alone, with no trial, id or person's value."""
+    check_output(out, overwrite)
+    made = _load(fit).norms()
+    made.save(out)
+    print(made)
+    if not made.converged:
+        raise Exit(options.NOT_CONVERGED)
+
+
+def score(
+    norms: Annotated[Path, Argument(metavar="NORMS", help="Saved norms (.nc).")],
+    file: options.Trials,
+    output: Output,
+    people: Annotated[Path | None, Option(help="A table with a row for each person.")] = None,
+    where: Annotated[str | None, Option(help="The rows that are trials, as in \"phase == 'main'\".")] = None,
+    prob: Mass = 0.9,
+    seed: Annotated[int, Option(help="One seed gives one result.")] = 0,
+) -> None:
+    """Score new people against norms: their parameters, their percentiles, and whether the model fits them."""
+    loaded: Any = cp.load(norms)
+    loaded = loaded if isinstance(loaded, cp.Norms) else loaded.norms()
+    output.show(loaded.score(file, people=people, where=where, prob=prob, seed=seed), "scores")
+
+
+def classification(
+    fit: SavedFit,
+    replicating: Replicating,
+    output: Output,
+    folds: Annotated[int | None, Option(help="How many refits to make. By default 10.")] = None,
+    reference: Reference = None,
+    prob: Mass = 0.9,
+) -> None:
+    """Find how well the task tells the groups apart in unseen people, beside plain accuracy."""
+    result = cp.analysis.classification(
+        _load(fit), folds=folds, reference=reference, prob=prob, **replicating.arguments()
+    )
+    output.show(result, "classification")
+
+
 def _load(path: Path) -> Any:
     return load_fits([path])[0]
 
 
-COMMANDS = (influence, contrasts, hypothesis, robustness)
+COMMANDS = (influence, contrasts, hypothesis, robustness, norms, score, classification)

@@ -1,18 +1,21 @@
 """`Norms`: a population that can be published, and against which new people are scored."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from circpymc.assembly.model import count_draws, take_draws
 from circpymc.data.admitting import admit_like
 from circpymc.data.layouts import Columns
 from circpymc.data.reading import Trials, as_frame
+from circpymc.data.selection import select_rows, selecting_columns
 from circpymc.data.study import Data, Study, as_study
 from circpymc.data.table import find_column
-from circpymc.errors import DataError, InputError, check_share, counted
+from circpymc.errors import DataError, InputError, check_share, counted, listed
 from circpymc.files import PathLike
 from circpymc.inference import norms_file
 from circpymc.inference.findings import Finding, unconverged
@@ -44,11 +47,14 @@ class Norms(Finding):
         middle 90%, at average covariates.
     sizes : list of int
         How many people each group's norms rest on.
+    selected_by : list of str
+        The columns by which the study chose its rows. The condition itself, which can name people, is not kept.
     """
 
     population: Population
     sizes: list[int]
     group_labels: list[str]
+    selected_by: list[str]
     name: str
     converged: bool
 
@@ -83,11 +89,18 @@ class Norms(Finding):
         --------
         >>> fit.norms().save("norms.nc")
         """
-        facts = {name: getattr(self, name) for name in ("sizes", "group_labels", "name", "converged")}
+        facts = {name: getattr(self, name) for name in ("sizes", "group_labels", "selected_by", "name", "converged")}
         return norms_file.write(path, self.population, self.table, facts)
 
     def score(
-        self, trials: Data, *, people: Trials | None = None, prob: float = 0.9, seed: int = 0, progressbar: bool = True
+        self,
+        trials: Data,
+        *,
+        people: Trials | None = None,
+        where: str | None = None,
+        prob: float = 0.9,
+        seed: int = 0,
+        progressbar: bool = True,
     ) -> Scores:
         """Estimate new people's parameters, place them in each group, and check that the model fits them.
 
@@ -102,6 +115,8 @@ class Norms(Finding):
             person's group, if given, is their prior; otherwise every group is as likely.
         people : DataFrame or path, optional
             A row for each person, such as their group and covariates, as in `Study`.
+        where : str, optional
+            The rows that are trials, as in `Study`.
         prob : float
             The mass of the intervals.
         seed : int
@@ -116,17 +131,17 @@ class Norms(Finding):
         >>> cp.load("norms.nc").score("new_patient.csv").table
         """
         check_share("prob", prob)
-        study = self._read(trials, people)
+        study = self._read(trials, people, where)
         groups, notes = stated_groups(self.population, self.group_names, study)
         with progress_bar("Scoring", progressbar and len(groups) >= _PEOPLE_FOR_A_BAR) as progress:
             tables = score_people(self.population, study, groups, prob, fresh_seed(seed), progress)
         return Scores(*tables, self.table, self.group_names, [*study.notes, *notes], self.name, prob, self.converged)
 
-    def _read(self, trials: Data, people: Trials | None) -> Study:
+    def _read(self, trials: Data, people: Trials | None, where: str | None) -> Study:
         columns = self.population.columns
         if isinstance(trials, Study):
-            if people is not None:
-                raise InputError("Give people= to the Study, or give the trials as a table.")
+            if people is not None or where is not None:
+                raise InputError("Give people= and where= to the Study, or give the trials as a table.")
             _check_same_task(as_study(trials), self.population)
             return trials
         frame, study = as_frame(trials), Study.__new__(Study)
@@ -138,7 +153,16 @@ class Norms(Finding):
 
         who: dict[str, Any] = {name: present(getattr(columns, name), name) for name in ("participant", "group")}
         site = columns.site and find_column(frame, columns.site)
-        admit_like(study, frame, people, replace(columns, **who, site=site), has_responses=True)
+        if where is not None:
+            select_rows(frame, where)  # It raises if the condition names a column that the trials lack.
+        elif mixed := [
+            name for name in self.selected_by if (own := find_column(frame, name)) and frame[own].nunique() > 1
+        ]:
+            raise DataError(
+                f"The study behind the norms chose its rows by {listed(mixed)}, which varies here too. Say which "
+                "rows are trials with where= (--where), or leave that column out."
+            )
+        admit_like(study, frame, people, replace(columns, **who, site=site, where=where), has_responses=True)
         return study
 
 
@@ -166,13 +190,22 @@ def norms_of(fit: "Fit") -> Norms:
     values = fit.model.report(state, participants=False)
     return Norms(
         typical_table(fit.model, values, MIDDLE, np.random.default_rng(fit.run.seed)),
-        # A condition on rows can name the people who were left out.
         replace(population, columns=replace(population.columns, where=None)),
         np.bincount(study.group_of_participant).tolist(),
         [study.labels.group(each) for each in study.groups],
+        _selecting(study),
         fit.name,
         fit.converged,
     )
+
+
+def _selecting(study: Study) -> list[str]:
+    """The columns in a study's condition on rows, other than those that say who someone is."""
+    own = study.columns
+    words = re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", own.where or "")
+    named = pd.DataFrame(columns=list(dict.fromkeys(quoted or plain for quoted, plain in words)))
+    who = {find_column(named, name) for name in (own.participant, own.group, own.site, own.pair) if name}
+    return [name for name in dict.fromkeys(selecting_columns(named, own.where)) if name and name not in who]
 
 
 def load_norms(path: PathLike, agent: Any = None, response: Any = None) -> Norms:

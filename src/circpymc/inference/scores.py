@@ -10,6 +10,7 @@ from scipy import sparse, special
 
 from circpymc.accelerator.arrays import apply
 from circpymc.data.distinct import distinct
+from circpymc.data.meaning import agreement
 from circpymc.data.study import Study
 from circpymc.data.text import folded
 from circpymc.errors import DataError, counted, listed
@@ -20,11 +21,16 @@ from circpymc.inference.populations import Population
 from circpymc.progress import Progress
 from circpymc.sampling.settings import child_seed
 
-MISFIT, UNLIKE, IMPRECISE = "the model does not fit them", "unlike anyone in the norms", "could not be scored precisely"
+MISFIT = "the model does not fit their responses"
+GUESSING = "their responses follow no source"
+UNLIKE = "they are unlike anyone in the norms"
+IMPRECISE = "they could not be scored precisely"
 FEWEST_EFFECTIVE = 200
 _DRAWS, _REPLICATES = 4000, 500
 _ERROR_RATE = 0.01
 _PEOPLE_IN_WORDS = 3
+# With fewer, even someone who always follows a source cannot be told from a guesser.
+_FEWEST_TRIALS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,11 +92,12 @@ class Scores(Finding):
         return f"Participant {participant}: {'; '.join(found) or usual}."
 
 
-def each_person(study: Study) -> Iterator[Study]:
-    """Each participant's own trials."""
+def each_person(study: Study, chosen: np.ndarray | None = None) -> Iterator[Study]:
+    """The trials of each participant, or of each one chosen."""
     codes = study.steps.participant.codes
-    for rows in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
-        yield Study.from_columns(study.all_rows.iloc[rows], study.columns)
+    for i, rows in enumerate(np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])):
+        if chosen is None or chosen[i]:
+            yield Study.from_columns(study.all_rows.iloc[rows], study.columns)
 
 
 def stated_groups(population: Population, names: dict[Any, str], study: Study) -> tuple[list[int | None], list[str]]:
@@ -100,7 +107,7 @@ def stated_groups(population: Population, names: dict[Any, str], study: Study) -
     places = [0 if len(names) == 1 else known.get(folded(each)) if has_groups else None for each in study.groups]
     others = [each for each, place in zip(study.groups, places, strict=True) if place is None]
     reason = f"The norms have no group {listed(others, 5)}" if has_groups else "No group is given"
-    note = f"{reason}, so each of {listed(population.groups, 5)} is taken to be as likely beforehand."
+    note = f"{reason}, so each of {listed(names.values(), 5)} is taken to be as likely beforehand."
     return [places[each] for each in study.group_of_participant], [note] * bool(others)
 
 
@@ -144,13 +151,20 @@ def _checks(person: Newcomer, samples: Samples, effective: float, rng: np.random
     p_fit = _p_fit(person, Samples(*(each[:_REPLICATES] for each in samples)), rng)
     distances = (np.sum(each.standardised(samples.positions, samples.draws) ** 2, 1) for each in person.priors.values())
     p_typical = max(float(special.chdtrc(samples.positions.shape[1], each).mean()) for each in distances)
-    failures = {MISFIT: p_fit < _ERROR_RATE, UNLIKE: p_typical < _ERROR_RATE, IMPRECISE: effective < FEWEST_EFFECTIVE}
+    study = person.model.study
+    failures = {
+        MISFIT: p_fit < _ERROR_RATE,
+        # A model fits guessing with weights near ½, and then reads the other parameters off their correlations.
+        GUESSING: len(study) >= _FEWEST_TRIALS and not agreement(study)[0].any(),
+        UNLIKE: p_typical < _ERROR_RATE,
+        IMPRECISE: effective < FEWEST_EFFECTIVE,
+    }
     flag = next((name for name, failed in failures.items() if failed), "")
     return {"p_fit": p_fit, "p_typical": p_typical, "effective_draws": effective, "fits": not flag, "flag": flag}
 
 
 def _p_fit(person: Newcomer, samples: Samples, rng: np.random.Generator) -> float:
-    """How often a simulated session strays as far as the real one, in its mean response to each way that sources side."""
+    """How often a simulated session strays as far as the real one, in its mean response where sources side alike."""
     model, study = person.model, person.model.study
     simulated = model.draw_responses(rng, model.collapse(), person.state(samples), len(samples.draws))
     sides = distinct((np.sign(each) for each in study.log_odds_by_role().values()), len(study))

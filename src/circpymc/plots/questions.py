@@ -1,4 +1,4 @@
-"""Influence, robustness, hypotheses, scores and classification."""
+"""Influence, robustness and hypotheses."""
 
 import numpy as np
 from matplotlib.axes import Axes
