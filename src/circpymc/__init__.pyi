@@ -27,7 +27,7 @@ from .errors import InputError as InputError
 from .inference.fit import fit as fit
 from .inference.norms import Norms as Norms
 from .inference.result import Fit as Fit
-from .inference.result import load as load
+from .inference.load import load as load
 from .inference.simulate import example_study as example_study
 from .inference.simulate import simulate as simulate
 from .reporting.report import report as report

@@ -22,6 +22,10 @@ class ConvergenceWarning(UserWarning):
     """A fit's draws cannot be trusted."""
 
 
+class GeneralPathWarning(UserWarning):
+    """The fast kernel cannot be used for a model, so PyTensor compiles it instead."""
+
+
 def listed(values: Iterable[object], most: int = 30) -> str:
     """Join values for a message, cutting a long list short."""
     texts = [repr(value[:60]) if isinstance(value, str) else str(value) for value in values]

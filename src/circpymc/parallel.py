@@ -1,9 +1,12 @@
 """Working through large arrays in parts, and on several cores."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from functools import partial
 
 _CHUNK = 2**17
+_POLL_SECONDS = 0.1
 
 
 def chunks(length: int, width: int) -> Iterator[slice]:
@@ -17,3 +20,24 @@ def in_threads[A, T](function: Callable[[A], T], items: Sequence[A], cores: int)
     yield from map(function, items[:1])
     with ThreadPoolExecutor(cores) as pool:
         yield from pool.map(function, items[1:])
+
+
+def watched[A, T](
+    function: Callable[[A, Callable[[], None]], T], items: Sequence[A], cores: int, show: Callable[[int], None]
+) -> list[T]:
+    """Map in threads, and `show` how often they have called their second argument, which also lets Ctrl-C stop them."""
+    ticks, stopped = [0] * len(items), threading.Event()
+
+    def tick(i: int) -> None:
+        ticks[i] += 1
+        if stopped.is_set():
+            raise CancelledError
+
+    with ThreadPoolExecutor(cores) as pool:
+        try:
+            futures = [pool.submit(function, item, partial(tick, i)) for i, item in enumerate(items)]
+            while wait(futures, _POLL_SECONDS).not_done:
+                show(sum(ticks))
+            return [each.result() for each in futures]
+        finally:
+            stopped.set()

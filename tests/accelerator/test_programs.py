@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import circpymc as cp
 from circpymc.accelerator.arrays import run
+from circpymc.accelerator.flattening import flatten
 from circpymc.accelerator.inputs import Inputs, Key, scatter
 from circpymc.accelerator.kernel import compile_kernel
 from circpymc.accelerator.operations import PRIMITIVES
-from circpymc.accelerator.program import flatten
 from circpymc.accelerator.vector_math import EMITTERS
 
 X = Key("x", "x")

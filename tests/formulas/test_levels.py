@@ -12,7 +12,7 @@ from bambi import Prior
 import circpymc as cp
 from circpymc.accelerator.arrays import run
 from circpymc.accelerator.inputs import Inputs, Key
-from circpymc.accelerator.program import flatten
+from circpymc.accelerator.flattening import flatten
 from circpymc.analysis.compare_levels import at_level
 from circpymc.formulas import population
 from circpymc.formulas.other_trials import parameters_for

@@ -5,7 +5,7 @@ from scipy import integrate, stats
 from scipy.special import expit, logit
 
 import circpymc as cp
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.models import wiener
 from tests import oracle
 from tests.support import QUIET, VALUES

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from circpymc.accelerator.arrays import run
+from circpymc.accelerator.flattening import flatten
 from circpymc.accelerator.inputs import Inputs, Key
-from circpymc.accelerator.program import flatten
 from circpymc.models import jardri
 
 SIZES = [0, 1e-12, 1e-4, 0.3, 2, 20, 37, 40, 300, 700, 720, 800, 1e4]

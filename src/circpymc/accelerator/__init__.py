@@ -1,6 +1,7 @@
-"""Two fast ways to run the PyTensor graphs that `circpymc.models` writes.
+"""Running PyTensor graphs fast. Every use of another package's internals is in this room.
 
-Those graphs use only elementwise arithmetic on vectors, gathers, scatter-adds and sums. `program`
-flattens one into a list of steps; `arrays` runs it in NumPy over many draws, with nothing to
-compile, and `kernel` fuses it into a few vectorised Numba loops for the sampler.
+`program` flattens a graph of elementwise arithmetic, gathers, scatter-adds, sums and recurrences
+into a list of steps, or refuses. `arrays` runs those in NumPy over many draws, and `kernel` fuses
+them into a few vectorised loops for the sampler. What is refused takes the `general` path, which
+PyTensor compiles. `computation` and `target` choose between the two.
 """

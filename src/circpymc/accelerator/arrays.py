@@ -1,15 +1,15 @@
 """Running a program in NumPy, over many draws at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from circpymc.accelerator.inputs import Arrays, Inputs, Key
+from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.accelerator.operations import PRIMITIVES
-from circpymc.accelerator.program import Program, flatten
+from circpymc.accelerator.program import Program
+from circpymc.accelerator.recurrence import recur, whole_sequences
 
 
 def run(program: Program, arrays: Arrays, rows: np.ndarray | None = None) -> list[np.ndarray]:
@@ -33,17 +33,6 @@ def run(program: Program, arrays: Arrays, rows: np.ndarray | None = None) -> lis
         return runner.compute(program.outputs, rows)
 
 
-def apply(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
-    """Apply an elementwise PyTensor function to an array."""
-    return np.broadcast_to(run(_program_of(function), {Key("x", "x"): values})[0], values.shape)
-
-
-@lru_cache(maxsize=256)
-def _program_of(function: Callable[[Any], Any]) -> Program:
-    inputs = Inputs()
-    return flatten(inputs, [function(inputs.real("x", "x"))])
-
-
 @lru_cache(maxsize=256)
 def _last_reads(program: Program) -> dict[int, list[int]]:
     """The vectors that are spent after each step. Freeing them lets later ones reuse warm memory."""
@@ -58,11 +47,12 @@ def _last_reads(program: Program) -> dict[int, list[int]]:
 
 class _Runner:
     def __init__(self, program: Program, arrays: Arrays) -> None:
-        self.steps, self.arrays = program.steps, arrays
+        self.steps, self.arrays = program.steps, {**arrays, **program.constants}
         self.ndim = max((array.ndim for array in arrays.values()), default=1)
-        self.lengths = {key.axis: len(array) for key, array in arrays.items()}
+        self.lengths = program.lengths(arrays)
         self._last_read_by = _last_reads(program)
         self._results: dict[bytes | None, dict[int, np.ndarray]] = {}
+        self._states: dict[tuple[int, bytes], list[np.ndarray]] = {}
 
     def compute(self, wanted: Sequence[int], rows: np.ndarray | None) -> list[np.ndarray]:
         results = self._results.setdefault(None if rows is None else rows.tobytes(), {})
@@ -93,6 +83,8 @@ class _Runner:
             index = self._index(args[1])
             positions, inverse = np.unique(index if rows is None else index[rows], return_inverse=True)
             return self._spread(args[0], positions)[inverse]
+        if op == "state":
+            return self._state(args[0], detail, rows)
         if op == "sum":
             return self._spread(args[0], np.arange(self.lengths[detail])).sum(axis=0, keepdims=True)
         if op == "scatter":
@@ -100,6 +92,20 @@ class _Runner:
                 args[0], self._index(args[1]), np.arange(self.lengths[str(axis)]) if rows is None else rows
             )
         return PRIMITIVES[op](*(results[arg] for arg in args))
+
+    def _state(self, i: int, which: int, rows: np.ndarray | None) -> np.ndarray:
+        _, args, _, (inner, reverse) = self.steps[i]
+        counts = self._index(args[0])
+        counts, positions = (counts, np.arange(counts.sum())) if rows is None else whole_sequences(counts, rows)
+
+        def advance(entering: list[np.ndarray], given: list[np.ndarray]) -> list[np.ndarray]:
+            parts = {"entering": entering, "given": given}
+            return run(inner, {Key(kind, str(j)): each for kind in parts for j, each in enumerate(parts[kind])})
+
+        if (key := (i, positions.tobytes())) not in self._states:
+            given = [self._spread(arg, positions) for arg in args[1:]]
+            self._states[key] = recur(advance, len(inner.outputs), counts, given, reverse=reverse)
+        return self._states[key][which][slice(None) if rows is None else np.searchsorted(positions, rows)]
 
     def _index(self, i: int) -> np.ndarray:
         step = self.steps[i]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from circpymc.accelerator.program import Program, Step
 
 READ_IN_PLACE = ("constant", "real", "index")
+_WHOLE = ("scatter", "sum", "recur", "state")  # Each is complete only when its own loop has ended.
 LIBRARY_CALLS = ("power", "erf", "erfc", "sin", "cos", "arctan")
 
 
@@ -34,21 +35,21 @@ def schedule(program: Program) -> Schedule:
     """
     steps = program.steps
     ready: list[int] = []
-    targets: dict[tuple[int, bool, str], list[int]] = defaultdict(list)
+    targets: dict[tuple[int, int, str], list[int]] = defaultdict(list)
 
     def require(i: int) -> None:
-        if steps[i].op not in (*READ_IN_PLACE, "scatter", "sum"):
+        if steps[i].op not in (*READ_IN_PLACE, *_WHOLE):
             targets[ready[i], False, steps[i].axis or ""].append(i)
 
     for i, step in enumerate(steps):
         stage = max((ready[arg] for arg in step.args), default=0)
-        if step.op == "gather" and steps[step.args[0]].op not in (*READ_IN_PLACE, "scatter"):
+        if step.op == "gather" and steps[step.args[0]].op not in (*READ_IN_PLACE, "scatter", "state"):
             require(step.args[0])
             stage += 1
-        elif step.op in LIBRARY_CALLS:
+        elif step.op in (*LIBRARY_CALLS, "recur"):
             for arg in step.args:
                 require(arg)
-            targets[stage, True, step.axis or ""].append(i)
+            targets[stage, 2 + i if step.op == "recur" else 1, step.axis or ""].append(i)
             stage += 1
         elif step.op in ("scatter", "sum"):
             if step.op == "scatter":
@@ -60,7 +61,7 @@ def schedule(program: Program) -> Schedule:
         require(output)
 
     loops: list[Loop] = []
-    done = {i for i, step in enumerate(steps) if step.op in READ_IN_PLACE}
+    done = {i for i, step in enumerate(steps) if step.op in (*READ_IN_PLACE, "state")}
     for (_, _, axis), wanted in sorted(targets.items()):
         new = _missing(steps, wanted, done)
         done.update(new)
@@ -87,4 +88,5 @@ def _missing(steps: tuple[Step, ...], wanted: list[int], done: set[int]) -> list
 def _stored(program: Program, loops: list[Loop]) -> list[int]:
     home = {i: number for number, loop in enumerate(loops) for i in loop.steps}
     read_later = {arg for i in home for arg in program.steps[i].args if home.get(arg) != home[i]}
-    return sorted(i for i in read_later | set(program.outputs) if i in home)
+    recurrences = {i for i in home if program.steps[i].op == "recur"}
+    return sorted(i for i in read_later | recurrences | set(program.outputs) if i in home)

@@ -31,38 +31,50 @@ class CFunction(NamedTuple):
     library: Any
 
 
-def c_function(signature: ir.FunctionType, write: Callable[[ir.IRBuilder], None], identity: str) -> CFunction:
-    """Compile the body that `write` gives, which must depend only on `identity` and this package's graphs."""
+def c_function(
+    signature: ir.FunctionType,
+    write: Callable[[ir.IRBuilder], None],
+    identity: str,
+    check: Callable[[CFunction], None] = lambda _: None,
+) -> CFunction:
+    """Compile the body that `write` gives, which must depend only on `identity` and this room's source.
+
+    New code goes to disk only once `check` has not raised.
+    """
     with global_compiler_lock:
         codegen = cpu_target.target_context.codegen()
         made_from = repr((identity, _source_hash(), numba.__version__, codegen.magic_tuple()))
         name = f"circpymc_{hashlib.sha256(made_from.encode()).hexdigest()}"
         path = Path(pytensor.config.base_compiledir, "circpymc", f"{name}.zip")
-        if stored := _read(path):
+        if stored := _read(path, name):
             library = codegen.unserialize_library((name, "object", stored))
-        else:
-            library = codegen.create_library(name)
-            library.enable_object_caching()
-            module = library.create_ir_module(name)
-            write(ir.IRBuilder(ir.Function(module, signature, name).append_basic_block()))
-            library.add_ir_module(module)
-            _write(path, library.serialize_using_object_code()[2])
-        return CFunction(library.get_pointer_to_function(name), library)
+            return CFunction(library.get_pointer_to_function(name), library)
+        library = codegen.create_library(name)
+        library.enable_object_caching()
+        module = library.create_ir_module(name)
+        write(ir.IRBuilder(ir.Function(module, signature, name).append_basic_block()))
+        library.add_ir_module(module)
+        parts = library.serialize_using_object_code()[2]
+        function = CFunction(library.get_pointer_to_function(name), library)
+    check(function)
+    _write(path, name, parts)
+    return function
 
 
-def _read(path: Path) -> list[bytes]:
-    """Nothing if the file is absent or, by the archive's checksums, damaged."""
-    with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return [archive.read(part) for part in _PARTS]
+def _read(path: Path, name: str) -> list[bytes]:
+    """Nothing if the file is absent, holds other code or, by the archive's checksums, is damaged."""
+    # zipfile reports a damaged header through many kinds of exception.
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        return [archive.read(f"{name}.{part}") for part in _PARTS]
     return []
 
 
-def _write(path: Path, parts: tuple[bytes, ...]) -> None:
+def _write(path: Path, name: str, parts: tuple[bytes, ...]) -> None:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, part in zip(_PARTS, parts, strict=True):
-            archive.writestr(name, part)
-    with suppress(InputError):  # A full or read-only cache costs only the time of compiling again.
+        for part, code in zip(_PARTS, parts, strict=True):
+            archive.writestr(f"{name}.{part}", code)
+    with suppress(InputError, OSError):  # A full or read-only cache costs only the time of compiling again.
         write_atomically(path, content.getvalue())
 
 

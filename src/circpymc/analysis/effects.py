@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.analysis.groups import group_caution
 from circpymc.assembly.model import Model
 from circpymc.data.study import Study

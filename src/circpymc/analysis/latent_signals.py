@@ -24,7 +24,13 @@ def latent_signals(fit: Fit, *, prob: float | None = None) -> pd.DataFrame:
     -------
     DataFrame
         Indexed like your rows, with posterior means: ``<source>_contribution`` and ``belief`` in
-        log-odds for red, and what `Fit.predict` gives.
+        log-odds for red, and what `Fit.predict` gives. Sequences have a row for every step, answered
+        or not, with its ``prior``, its ``update`` and any ``state_<name>`` that it began with.
+        A diffusion adds ``p_outlier``.
+
+    Examples
+    --------
+    >>> trials.join(cp.analysis.latent_signals(fit)["belief"])
     """
     table = signal_table(as_fit(fit), prob)
     warn_if_unconverged(fit)
@@ -33,9 +39,25 @@ def latent_signals(fit: Fit, *, prob: float | None = None) -> pd.DataFrame:
 
 def signal_table(fit: Fit, prob: float | None) -> pd.DataFrame:
     """`latent_signals`, for callers that report convergence themselves."""
-    study, target = fit.study, prediction.Target(fit.study, fit.model.collapse(), fit.state)
-    who = {"participant": np.asarray(study.participant), "group": np.asarray(study.group)}
-    if study.columns.trial is not None:
-        who["trial"] = study.frame[find_column(study.frame, study.columns.trial)].to_numpy()
-    parts = [prediction.summarise(fit.model, target, what, prob, fit.run.cores) for what in ("signals", "expected")]
-    return pd.DataFrame(who | {name: column.to_numpy() for part in parts for name, column in part.items()}, study.index)
+    model, steps = fit.model, fit.study.steps
+    who = {"participant": np.asarray(steps.participant), "group": np.asarray(steps.group)}
+    columns = steps.columns
+    for label, name in {
+        "trial": columns.trial,
+        **{each: each for each in columns.sequence},
+        "step": columns.step,
+    }.items():
+        if name is not None and (found := find_column(steps.frame, name)) is not None:
+            who.setdefault(label, steps.frame[found].to_numpy())
+    target = prediction.Target(steps, model.collapse_steps(), fit.state)
+    parts = [prediction.summarise(model, target, what, prob, fit.run.cores) for what in ("signals", "expected")]
+    table = pd.DataFrame(
+        who | {name: column.to_numpy() for part in parts for name, column in part.items()}, steps.index
+    )
+    if model.has_latent_values:
+        answered = prediction.Target(fit.study, model.collapse(fit.study.observed, by_outcome=True), fit.state)
+        for name, column in prediction.summarise(model, answered, "latent", prob, fit.run.cores).items():
+            values = np.full(len(steps), np.nan)
+            values[fit.study.at_trials(np.arange(len(steps)))] = column
+            table[name] = values
+    return table

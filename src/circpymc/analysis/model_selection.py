@@ -9,18 +9,18 @@ import pandas as pd
 from scipy import special
 
 from circpymc.assembly.model import Model
-from circpymc.data.study import Data, as_study
+from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, SamplingError
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.fit import prepare
+from circpymc.inference.integration import Integrator, separable_cells
 from circpymc.inference.intervals import interval
 from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.sampling.sample import Sample, sample
 from circpymc.sampling.settings import Settings, child_seed
 from circpymc.validation.compare import Fits, check_same_responses, is_fits, name_fits
-from circpymc.validation.integration import Integrator, separable_cells
 from circpymc.validation.loo import log_mean_exp
-from circpymc.validation.runner import Result, Runner, fingerprint
+from circpymc.validation.runner import RESUMED, Result, Runner, fingerprint
 
 _BATCHES, _PARTICLES = 10, 10_000
 _SAMPLES = 2000
@@ -45,6 +45,7 @@ class ModelSelection(Finding):
     participants: pd.DataFrame
     unconverged: list[str]
     seed: int
+    study: Study
 
     @property
     def verdict(self) -> str:
@@ -89,8 +90,12 @@ def model_selection(
     Returns
     -------
     ModelSelection
+
+    Examples
+    --------
+    >>> cp.analysis.model_selection(trials, ["weighted_bayes", "ci_loops"], seed=1)
     """
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     candidates = _candidates(data, models, arguments)
     study = next(iter(candidates.values()))[0].study
@@ -129,23 +134,27 @@ def model_selection(
         log_evidence=log_evidence.ravel(), log_evidence_se=error.ravel(), probability=probability.ravel()
     )
     doubtful = [name for name, each in zip(candidates, results, strict=True) if not each["converged"]]
-    return ModelSelection(pd.concat(tables, ignore_index=True), people, doubtful, seed)
+    return ModelSelection(pd.concat(tables, ignore_index=True), people, doubtful, seed, study)
 
 
 def _candidates(
     data: Any, models: Sequence[str | Agent], arguments: Mapping[str, Any]
 ) -> dict[str, tuple[Model, Settings | Sample]]:
     candidates: dict[str, tuple[Model, Settings | Sample]]
+    arguments = dict(arguments)
+    resumed = arguments.pop(RESUMED, {})
     if is_fits(data):
         fits = name_fits(data)
         check_same_responses(fits)
+        for fit in fits.values():
+            fit.require_own_model("Model selection")
         if arguments:
             raise InputError(f"The fits settle {', '.join(arguments)}. Leave that out, or give the data instead.")
         candidates = {name: (fit.model, fit.sample) for name, fit in fits.items()}
     else:
         study = as_study(data)
         prepared = [
-            prepare(study, model, "individual", **arguments)
+            prepare(study, model, "individual", **resumed | arguments)
             for model in ([models] if isinstance(models, str | Agent) else models)
         ]
         candidates = {model.agent.name: (model, settings) for model, settings in prepared}
@@ -153,9 +162,7 @@ def _candidates(
         raise InputError("Model selection needs at least two models, with different names.")
     first = next(iter(candidates.values()))[0].study
     for name, (model, _) in candidates.items():
-        if not model.regression.is_unpooled or not np.array_equal(
-            model.study.participant.codes, first.participant.codes
-        ):
+        if not model.is_unpooled or not np.array_equal(model.study.participant.codes, first.participant.codes):
             raise InputError(
                 f"Each participant's evidence must be their own. Fit {name!r} at level='individual', with no "
                 "formulas, to the same study."

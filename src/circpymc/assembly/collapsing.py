@@ -1,34 +1,38 @@
 """Collapsing trials to cells: trials alike in their parameters and their evidence."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from circpymc.accelerator.inputs import Arrays, Key
-from circpymc.assembly.likelihood import source_axis
-from circpymc.assembly.structure import Structure
+from circpymc.accelerator.inputs import Key
+from circpymc.assembly.steps import Course, lay_out
+from circpymc.assembly.structure import Structure, source_axis
 from circpymc.data.distinct import Distinct, distinct
 from circpymc.data.evidence import Evidence
-
-_UNITS_IN_TURN = 8
+from circpymc.errors import InputError, listed
+from circpymc.models.responses import Observed
 
 
 class Collapsed(NamedTuple):
-    """The arrays that `Likelihood` reads, each trial's cell and, where cells hold means, its outcome."""
+    """The arrays that `Likelihood` reads, each trial's cell and, where cells hold means, what is averaged."""
 
     arrays: dict[Key, np.ndarray]
     trials: Distinct
-    outcome: np.ndarray | None
+    averaged: Observed
 
     def keeping(self, keep: np.ndarray) -> dict[Key, np.ndarray]:
-        """The arrays with some trials left out. Units and levels stay, so states keep their shape."""
+        """The arrays with some trials left out. Units, levels and steps stay, so states keep their shape."""
         trials = self.trials.total(keep)
         arrays = self.arrays | {Key("cell", "trials"): trials}
-        if self.outcome is not None:
-            arrays[Key("cell", "outcome")] = self.trials.total(keep * self.outcome) / np.maximum(trials, 1)
+        for name, values in self.averaged.items():
+            arrays[observed_key(name)] = self.trials.total(keep * values) / np.maximum(trials, 1)
         return {key: values[trials > 0] if key.axis == "cell" else values for key, values in arrays.items()}
+
+
+def observed_key(name: str) -> Key:
+    """The key of each cell's response."""
+    return Key("cell", f"observed.{name}")
 
 
 def collapse(
@@ -36,10 +40,12 @@ def collapse(
     evidence: Sequence[Evidence],
     kind: np.ndarray,
     unit: np.ndarray,
-    outcome: np.ndarray | None = None,
+    observed: Observed | None = None,
     *,
     by_outcome: bool = False,
     mirror: bool = False,
+    columns: Mapping[str, np.ndarray] | None = None,
+    course: Course | None = None,
 ) -> Collapsed:
     """Collapse trials.
 
@@ -49,15 +55,23 @@ def collapse(
     evidence : list of Evidence
         Each source's, for every kind of evidence that occurs.
     kind, unit : ndarray
-        Each trial's kind of evidence, and its unit.
-    outcome : ndarray, optional
-        Each trial's outcome. A cell holds their mean.
+        Each step's kind of evidence, and its unit.
+    observed : dict, optional
+        Each trial's responses. A cell holds their mean. A trial whose first is NaN counts for nothing.
     by_outcome : bool
-        Keep trials with different outcomes apart.
+        Keep trials with different responses apart.
     mirror : bool
         Also merge trials that are each other's image with red and green swapped or, where the
         structure shares beliefs, only those.
+    columns : dict, optional
+        What else the agent reads at each step.
+    course : Course, optional
+        How the steps follow one another, and which are trials. By default each is a trial by itself.
     """
+    columns, observed = dict(columns or {}), dict(observed or {})
+    if lacking := set(structure.agent.columns) - columns.keys():
+        raise InputError(f"This varies the evidence alone, and {structure.agent.name} also reads {listed(lacking)}.")
+    course = course or Course.of_single_steps(len(kind))
     side = np.ones(len(evidence[0].log_odds))
     image = np.arange(len(side))
     if mirror:
@@ -66,43 +80,90 @@ def collapse(
         merged = distinct((values for source in evidence for values in source.arrays.values()), len(side))
         image = merged.example[merged.code]
         if not structure.shares_beliefs:
-            outcome, kind = None if outcome is None else outcome * side[kind], image[kind]
-    cells = distinct([unit, kind, outcome] if by_outcome and outcome is not None else [unit, kind], len(kind))
-    trials, unit, kind = cells.total(), unit[cells.example], kind[cells.example]
-    arrays = {Key("cell", "trials"): trials, Key("cell", "unit"): unit}
-    if outcome is not None:
-        arrays[Key("cell", "outcome")] = outcome[cells.example] if by_outcome else cells.total(outcome) / trials
-    for position, source in enumerate(evidence):
-        axis = source_axis(position)
-        pairs = distinct([unit, distinct(source.arrays.values(), len(source.log_odds)).code[kind]], cells.size)
-        arrays |= {Key("cell", axis): pairs.code, Key(axis, "unit"): unit[pairs.example]}
-        arrays |= {Key(axis, field): values[kind[pairs.example]] for field, values in source.arrays.items()}
-    if structure.shares_beliefs:
-        beliefs = distinct([unit, image[kind]], cells.size)
-        coarser = ["unit", *map(source_axis, range(len(evidence)))]
-        arrays |= {Key("belief", axis): arrays[Key("cell", axis)][beliefs.example] for axis in coarser}
-        arrays |= {Key("cell", "belief"): beliefs.code, Key("cell", "side"): side[kind]}
-    return Collapsed(arrays, cells, None if by_outcome else outcome)
+            is_swapped = side[kind[course.trials]] < 0
+            observed |= {
+                name: np.where(is_swapped, 1 - observed[name], observed[name]) for name in structure.response.mirrors
+            }
+            kind = image[kind]
+
+    steps = lay_out(course, [unit, kind, *columns.values()]) if structure.is_sequential else None
+    alike = [unit, kind, *columns.values()] if steps is None else [steps.sequence, course.position]
+    responses = [np.nan_to_num(np.round(each, 12), nan=-np.inf) for each in observed.values() if by_outcome]
+    cells = distinct(
+        [*(each[course.trials] for each in alike), *responses],
+        len(responses[0]) if responses else len(kind[course.trials]),
+    )
+    arrays, averaged = _responses(cells, observed, by_outcome)
+
+    # The row of the steps that each position on an axis stands for.
+    rows = {"cell": np.arange(len(kind))[course.trials][cells.example]}
+    if steps is not None:
+        rows["belief"] = steps.example
+        arrays |= steps.arrays | {
+            Key("cell", "belief"): steps.code[rows["cell"]],
+            Key("cell", "sequence"): steps.sequence[rows["cell"]],
+        }
+    elif structure.shares_beliefs:
+        beliefs = distinct([unit[rows["cell"]], image[kind[rows["cell"]]]], cells.size)
+        rows["belief"] = rows["cell"][beliefs.example]
+        arrays |= {Key("cell", "belief"): beliefs.code, Key("cell", "side"): side[kind[rows["cell"]]]}
+    arrays |= {Key(axis, "unit"): unit[own] for axis, own in rows.items()}
+    finest = "cell" if steps is None else "belief"
+    arrays |= {Key(finest, f"column.{name}"): values[rows[finest]] for name, values in columns.items()}
+    said = (
+        twins_counted(evidence)
+        if any("times" in each.fields for each in structure.sources)
+        else [each.arrays for each in evidence]
+    )
+    for position, fields in enumerate(said):
+        axis, own = source_axis(position), rows[finest]
+        pairs = distinct([unit[own], distinct(fields.values(), len(side)).code[kind[own]]], len(own))
+        arrays |= {Key(finest, axis): pairs.code, Key(axis, "unit"): unit[own][pairs.example]}
+        arrays |= {Key(axis, name): values[kind[own][pairs.example]] for name, values in fields.items()}
+        if steps is not None:
+            arrays[Key("cell", axis)] = pairs.code[arrays[Key("cell", "belief")]]
+        elif structure.shares_beliefs:
+            arrays[Key("belief", axis)] = pairs.code[beliefs.example]
+    return Collapsed(arrays, cells, averaged)
 
 
-def with_twins(structure: Structure, evidence: Sequence[Evidence]) -> Structure:
-    """A structure that holds for this evidence alone: sources that never differ, as in a panel, are computed once."""
-    said = [(each.role, [(name, values.tobytes()) for name, values in each.arrays.items()]) for each in evidence]
-    sources = (each._replace(twin=said.index(own)) for each, own in zip(structure.sources, said, strict=True))
-    return replace(structure, sources=tuple(sources))
+def _responses(cells: Distinct, observed: Observed, by_outcome: bool) -> tuple[dict[Key, np.ndarray], Observed]:
+    """Each cell's trials and response, and the responses of which those are means."""
+    if not observed:
+        return {Key("cell", "trials"): cells.total()}, {}
+    is_answered = ~np.isnan(next(iter(observed.values())))
+    trials = cells.total(None if is_answered.all() else is_answered)
+    known = (
+        observed if is_answered.all() else {name: np.where(is_answered, each, 0.5) for name, each in observed.items()}
+    )
+    averaged = {} if by_outcome else {name: each * is_answered for name, each in known.items()}
+    arrays = {observed_key(name): each[cells.example] for name, each in known.items()}
+    arrays |= {observed_key(name): cells.total(each) / np.maximum(trials, 1) for name, each in averaged.items()}
+    return arrays | {Key("cell", "trials"): trials}, averaged
 
 
-def interleaved(arrays: Arrays) -> dict[Key, np.ndarray]:
-    """The same cells, with a few units taking turns, so that no sum waits for the addition before it."""
-    arrays = dict(arrays)
-    for axis in ("cell", "belief"):
-        if (unit := arrays.get(Key(axis, "unit"))) is not None:
-            turn = np.arange(len(unit)) - np.searchsorted(unit, unit)
-            order = np.lexsort((turn, unit // _UNITS_IN_TURN))
-            arrays |= {key: values[order] for key, values in arrays.items() if key.axis == axis}
-            if Key("cell", axis) in arrays:
-                arrays[Key("cell", axis)] = np.argsort(order)[arrays[Key("cell", axis)]]
-    return arrays
+def twins_counted(evidence: Sequence[Evidence]) -> list[dict[str, np.ndarray]]:
+    """Role by role, as few sources as say all that the role's do, each with the `times` that it is said."""
+    slots = []
+    for group in twin_groups(evidence):
+        fields = {name: np.stack([each.arrays[name] for each in group]) for name in group[0].arrays}
+        said = distinct((each.ravel() for each in fields.values()), fields["log_odds"].size).code.reshape(
+            len(group), -1
+        )
+        is_first = np.array([(said[:i] != own).all(axis=0) for i, own in enumerate(said)])
+        times = is_first * np.array([(said == own).sum(axis=0) for own in said])
+        order = np.argsort(~is_first, axis=0, kind="stable")[: is_first.sum(axis=0).max()]
+        ordered = {name: np.take_along_axis(each, order, 0) for name, each in {**fields, "times": times * 1.0}.items()}
+        slots += [{name: each[i] for name, each in ordered.items()} for i in range(len(order))]
+    return slots
+
+
+def twin_groups(evidence: Sequence[Evidence]) -> list[list[Evidence]]:
+    """The sources that could say the same thing."""
+    groups: dict[tuple[object, ...], list[Evidence]] = {}
+    for source in evidence:
+        groups.setdefault((source.role, source.is_carried, *source.arrays), []).append(source)
+    return list(groups.values())
 
 
 def _leans_green(evidence: Sequence[Evidence]) -> np.ndarray:

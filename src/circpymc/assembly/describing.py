@@ -1,30 +1,31 @@
 """A model in words."""
 
 from circpymc.assembly.model import Model
+from circpymc.models.options import Options
 from circpymc.models.priors import PRIOR_SETS
-from circpymc.models.specification import Options, Specification
+from circpymc.models.specification import Specification
 
 
 def describe_agent(specification: Specification) -> str:
     """The agent and what it is fitted to."""
     agent = specification.agent
     name = agent.name if agent.label == agent.name else f"{agent.name} ({agent.label})"
-    return f"{name}, for {specification.response.label}"
+    return f"{name}, for {specification.response.units}"
 
 
-def describe_options(specification: Specification) -> str:
+def describe_options(model: Model) -> str:
     """The options that differ from their defaults, one on each line."""
+    specification = model.specification
     options, usual = specification.options, Options(alpha_floor=PRIOR_SETS[specification.prior_set])
-    lines = [f"{name} ~ {formula}" for name, formula in options.formulas.items()]
+    lines = [f"{name} ~ {model.formulas[name]}" for name in options.formulas]
     lines += [f"{name} fixed at {value:g}" for name, value in options.fixed.items()]
     lines += [f"{name} tied to {leader}" for name, leader in options.tied.items()]
+    shown = {name: value for name, value in vars(options).items() if not isinstance(value, dict)}
     lines += [
         f"{name}={value}"
-        for name, value in vars(options).items()
-        if not isinstance(value, dict) and name != "response" and value != getattr(usual, name)
+        for name, value in shown.items()
+        if name not in ("response", *model.response.settled) and value != getattr(usual, name)
     ]
-    if specification.response.name == "rating" and options.censor == usual.censor:
-        lines.append(f"censor={options.censor}")
     return "\n".join(lines)
 
 

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 from circpymc.formulas.coefficients import Coefficients
 from circpymc.models.agents import Agent
+from circpymc.models.parameters import Parameter
 from circpymc.models.responses import Response
 
 
 class Source(NamedTuple):
-    """A source's name and role, and which of `Evidence.arrays` it has.
+    """A source's name and role, which of its arrays are read, and whether it is the last step's belief.
 
-    It is read from the axis of the source at position `twin`, if that always says the same.
+    `base` is the axis of the units that tell its parameters apart.
     """
 
     name: str
     role: str
     fields: tuple[str, ...]
-    twin: int | None = None
+    is_carried: bool = False
+    base: str = "unit"
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,29 @@ class Structure(Coefficients):
     """Everything that a model's graphs depend on.
 
     With `shares_beliefs`, mirror images are separate cells, as a bias makes them, but their belief
-    is computed once, on an axis of its own.
+    is computed once, on an axis of its own. In sequences, that axis holds the steps.
+    With `own_axes`, each parameter is computed only for the units that can differ in it.
     """
 
     agent: Agent
     response: Response
+    response_parameters: tuple[Parameter, ...]
     sources: tuple[Source, ...]
     shares_beliefs: bool
+    kernel: bool
+    own_axes: bool = False
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether anything is carried from one step to the next."""
+        return bool(self.agent.state) or any(source.is_carried for source in self.sources)
+
+    @property
+    def has_belief_axis(self) -> bool:
+        """Whether beliefs are computed apart from cells."""
+        return self.shares_beliefs or self.is_sequential
+
+
+def source_axis(position: int) -> str:
+    """The axis of the distinct pairs of a unit and one source's evidence."""
+    return f"source{position}"

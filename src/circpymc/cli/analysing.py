@@ -71,11 +71,11 @@ def fit(
     study = columns.read(file)
     if out is not None:
         from circpymc.inference.fit import prepare
-        from circpymc.sampling.sample import stored_values
+        from circpymc.sampling.sample import bytes_on_disk
 
         check_output(out, overwrite)
         built, settings = prepare(study, model or "ci_loops", level, draws=sampling.draws, **modelling.arguments())
-        check_writable(out.parent, 8 * stored_values(built, settings.first_attempt(1000)))
+        check_writable(out.parent, bytes_on_disk(built, settings))
     result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
     print(result)
     if out is not None:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from circpymc.accelerator.arrays import run
+from circpymc.accelerator.computation import Computation
 from circpymc.accelerator.inputs import Arrays, Inputs
-from circpymc.accelerator.program import flatten
 from circpymc.formulas import population
 from circpymc.formulas.categories import (
     Categories,
@@ -74,11 +73,11 @@ class People:
             distinct_rows(self._frame, ["participant", *by]),
             population.state_inputs(regression.coefficients, inputs),
         )
-        program = flatten(inputs, [participant_graphs(regression.coefficients, placeholders, inputs)[parameter]])
+        values = Computation(inputs, [participant_graphs(regression.coefficients, placeholders, inputs)[parameter]])
         arrays = regression.unit_arrays(regression.units) | participant_arrays(regression, cells.code, cells.size)
         draws = next(iter(state.values())).shape[1]
         for part in chunks(cells.size, draws * len(self._frame) // cells.size):
-            yield run(program, {**arrays, **state}, np.arange(cells.size)[part])[0]
+            yield values({**arrays, **state}, np.arange(cells.size)[part], "participant")[0]
 
     def score_correlation(self, parameter: str, state: Arrays, score: str, group: Any) -> np.ndarray | None:
         """The draws of the correlation, on the link scale, between people's values and a score of theirs.
@@ -218,7 +217,7 @@ class People:
 def _correlations(regression: Regression, factor: Factor, state: Arrays) -> dict[frozenset[int], np.ndarray]:
     inputs = Inputs()
     graphs = population.correlations(factor, population.state_inputs(regression.coefficients, inputs))
-    values = run(flatten(inputs, graphs), state) if graphs else []
+    values = Computation(inputs, graphs)(state) if graphs else []
     return {frozenset(pair): each[0] for pair, each in zip(factor.pairs, values, strict=True)}
 
 

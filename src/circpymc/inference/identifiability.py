@@ -22,7 +22,9 @@ def cautions(model: Model, state: Draws) -> list[str]:
     return [
         *_about_evidence(model.study),
         *_about_responses(model.study),
-        *_about_response_times(model),
+        *_about_unused_responses(model),
+        *_about_anticipations(model),
+        *model.regression.notes,
         *_about_people(model),
         *_about_posterior(model, state),
     ]
@@ -30,7 +32,10 @@ def cautions(model: Model, state: Draws) -> list[str]:
 
 def _about_evidence(study: Study) -> Iterator[str]:
     for role in study.roles:
-        values = np.unique([each.log_odds for each in study.sources.values() if each.role == role])
+        sources = [each for each in study.steps.sources.values() if each.role == role]
+        values = np.unique([each.log_odds for each in sources])
+        if sources[0].is_carried:
+            continue
         if not values.any():
             yield f"The source {role!r} is always neutral, so nothing can be learned about how it is weighed."
         elif len(values) == 1:
@@ -38,7 +43,7 @@ def _about_evidence(study: Study) -> Iterator[str]:
 
 
 def _about_responses(study: Study) -> Iterator[str]:
-    if study.observed.keys() != {"choice"}:
+    if study.observed.keys() != {"choice"} or study.sequences is not None:
         return
     choice, cells = study.observed["choice"], study.cells
     share = cells.total(choice) / cells.total()
@@ -61,15 +66,20 @@ def _about_responses(study: Study) -> Iterator[str]:
             )
 
 
-def _about_response_times(model: Model) -> Iterator[str]:
-    if "response_time" not in model.response.observes:
+def _about_unused_responses(model: Model) -> Iterator[str]:
+    if unused := [name for name in model.study.observed if name not in model.response.observes]:
+        yield f"The model explains the {model.response.label}, and does not use the study's {listed(unused)}."
+
+
+def _about_anticipations(model: Model) -> Iterator[str]:
+    if model.specification.options.outliers or "response_time" not in model.response.observes:
         return
     times = model.study.observed["response_time"]
     is_early = times < min(_ANTICIPATION_SECONDS, np.quantile(times, 0.05) / 2)
     if is_early.any():
         yield (
             f"The response in row {listed(model.study.frame.index[is_early], 5)} is far faster than the rest. "
-            "non_decision_time must lie below it, which distorts every estimate. Remove anticipations and fit again."
+            "non_decision_time must lie below it, which distorts every estimate. Fit again with outliers=True."
         )
 
 

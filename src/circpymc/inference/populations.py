@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.assembly.model import Draws, Model
 from circpymc.data.layouts import Columns
 from circpymc.errors import InputError, listed

@@ -7,9 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from circpymc import limits
-from circpymc.assembly.collapsing import Collapsed, collapse
+from circpymc.assembly.collapsing import Collapsed
 from circpymc.assembly.model import Draws, Model, Values
-from circpymc.data.study import Data, Study, as_frame, as_study
+from circpymc.data.reading import as_frame
+from circpymc.data.study import Data, Study, as_study
 from circpymc.data.table import find_column
 from circpymc.errors import DataError, InputError, check_choice, listed
 from circpymc.formulas.other_trials import parameters_for
@@ -31,7 +32,17 @@ def target(
     model: Model, state: Draws, trials: Data | None, participants: str | None, rng: np.random.Generator
 ) -> Target:
     """Prepare a prediction for known, typical or new participants."""
-    study = model.study if trials is None else _read_like(model, trials)
+    study = read_like(model, trials, has_responses=model.agent.reads_responses)
+    if model.agent.reads_responses and not study.observed:
+        raise DataError(f"{model.agent.name} reads earlier responses, so the trials must have them. Or use simulate.")
+    other, state = carried_over(model, state, study, participants, rng)
+    return Target(other.study, other.collapse(), state)
+
+
+def carried_over(
+    model: Model, state: Draws, study: Study, participants: str | None, rng: np.random.Generator
+) -> tuple[Model, Draws]:
+    """The model on a study's trials, and the state of the known, typical or new participants who make them."""
     regression = model.regression
     is_unpooled = regression.depends_on("participant")
     if participants is None:
@@ -49,20 +60,22 @@ def target(
             raise DataError(
                 f"The fit has a value for each group, so the trials need the column {model.study.columns.group!r}."
             )
-    units, arrays, state = parameters_for(regression, study, participants, state, rng)
-    cells = collapse(model.structure, list(study.sources.values()), study.cells.code, units.trials.code)
-    return Target(study, cells._replace(arrays=cells.arrays | arrays), state)
+    units, arrays, state = parameters_for(regression, study.steps, participants, state, rng)
+    return model.on(study, units, arrays), state
 
 
-def _read_like(model: Model, trials: Data) -> Study:
+def read_like(model: Model, trials: Data | None, *, has_responses: bool = False) -> Study:
+    """Other trials, which must give the model's sources; or else its own."""
     known = model.study
+    if trials is None:
+        return known
     if not isinstance(trials, Study):
         frame = as_frame(trials)
         is_alike = any(find_column(frame, name) for name in known.columns.evidence)
-        trials = known.read(frame, has_responses=False) if is_alike else as_study(frame, has_responses=False)
-    found = [(name, source.role) for name, source in trials.sources.items()]
+        trials = (known.read if is_alike else as_study)(frame, has_responses=has_responses)
+    found = [(name, source.role, source.is_carried) for name, source in trials.sources.items()]
     needed = model.structure.sources
-    if found != [each[:2] for each in needed] or any(
+    if found != [(each.name, each.role, each.is_carried) for each in needed] or any(
         set(each.fields) - trials.sources[each.name].arrays.keys() for each in needed
     ):
         raise DataError(

@@ -4,7 +4,8 @@ import html
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from circpymc import limits
 from circpymc.assembly.describing import describe_agent, describe_options, describe_priors
-from circpymc.assembly.model import Draws, Model, count_draws
+from circpymc.assembly.model import Draws, Model
 from circpymc.data.study import Data, Study
-from circpymc.errors import ConvergenceWarning, InputError
+from circpymc.errors import ConvergenceWarning, InputError, check_choice
 from circpymc.files import PathLike
-from circpymc.inference import prediction, storage
+from circpymc.inference import arviz_groups, external, prediction, storage
 from circpymc.inference.identifiability import cautions
 from circpymc.inference.intervals import interval
+from circpymc.inference.norms import Norms, norms_of
 from circpymc.models.specification import Specification
 from circpymc.sampling.convergence import Convergence
-from circpymc.sampling.sample import Sample
+from circpymc.sampling.sample import Sample, elements
 from circpymc.sampling.settings import Run, fresh_seed
 
 
@@ -41,6 +42,8 @@ class Fit:
     convergence : Convergence
     run : Run
         The sampler's settings, with the seed.
+    runs : DataFrame
+        The diagnostics of every run that it took.
     notes : list of str
         What was left out, and what this study cannot show.
     versions : dict
@@ -81,7 +84,7 @@ class Fit:
     @property
     def is_extended(self) -> bool:
         """Whether another package's variables shaped the posterior, so that the model alone cannot repeat it."""
-        return False
+        return self.sample.is_extended
 
     def require_own_model(self, purpose: str) -> None:
         """Refuse a job that would have to refit or simulate the variables that another package added."""
@@ -107,29 +110,48 @@ class Fit:
         return self.convergence.ok
 
     @property
-    def outcome(self) -> np.ndarray:
-        """Each trial's response, as one signed number."""
-        return self.model.response.outcome(self.study.observed)
+    def runs(self) -> pd.DataFrame:
+        """Each run's settings and worst diagnostics. The last is the one whose draws these are."""
+        return pd.DataFrame(list(self.sample.history), pd.RangeIndex(1, len(self.sample.history) + 1, name="run"))
 
     @cached_property
     def notes(self) -> list[str]:
-        """What was left out, and what this study cannot show."""
-        return [*self.study.notes, *cautions(self.model, self.state)]
+        """What was left out, what was found about modes, and what this study cannot show."""
+        return [*self.study.notes, *self.sample.remarks, *cautions(self.model, self.state)]
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """The draws, the sampler's statistics and the responses, as ArviZ expects them."""
-        posterior = self.model.dataset(self.draws, self.run.chains, self.run.draws)
-        statistics = {name: (("chain", "draw"), values) for name, values in self.sample.statistics.items()}
-        response = self.model.response
-        observed = self.study.observed["choice"].astype(np.int8) if response.is_linear else self.outcome
-        return xr.DataTree.from_dict(
-            {
-                "posterior": posterior,
-                "sample_stats": xr.Dataset(statistics, {dim: posterior[dim] for dim in ("chain", "draw")}),
-                "observed_data": xr.Dataset({response.name: ("trial", observed)}, {"trial": self.study.rows}),
-            }
-        )
+        return arviz_groups.basic(self.model, self.sample)
+
+    @classmethod
+    def from_pymc(cls, model: Any, idata: Any) -> "Fit":
+        """Make a fit of a PyMC model from draws that any sampler made.
+
+        Parameters
+        ----------
+        model : pymc.Model
+            From `circpymc.models.build_model`, with any variables that you added.
+        idata : xarray.DataTree
+            Its ``posterior`` must hold the model's variables.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> with cp.models.build_model(trials) as model:
+        ...     idata = pm.sample()
+        >>> cp.loo(cp.Fit.from_pymc(model, idata))
+        """
+        result = cls(*external.read(model, idata), versions())
+        warn_if_unconverged(result)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As in a saved fit, columns that the model did not use stay behind: they may hold names.
+        return Fit, (self.model.reduced(), self.sample, self.versions)
 
     def summary(self, prob: float = 0.9, *, participants: bool | None = None) -> pd.DataFrame:
         """Tabulate the posterior on the natural scale. Spreads and slopes are on the link scale.
@@ -148,8 +170,9 @@ class Fit:
         """
         asked = [each for each in self.model.quantities if participants or each.kind != "participant"]
         shown = self.model.headline if participants is None else asked
-        draws = np.concatenate([self.draws[each.name] for each in shown] or [np.empty((0, 2))])
-        labels = pd.Index([label for each in shown for label in self.model.labels(each)], name="parameter")
+        added = elements(self.sample.added)
+        draws = np.vstack([*(self.draws[each.name] for each in shown), *added.values()] or [np.empty((0, 2))])
+        labels = pd.Index([*(label for each in shown for label in self.model.labels(each)), *added], name="parameter")
         table = pd.DataFrame(
             {"mean": draws.mean(axis=1), "sd": draws.std(axis=1, ddof=1), **interval(draws, prob)}, labels
         )
@@ -164,7 +187,7 @@ class Fit:
         seed: int | None = None,
         draws: bool = False,
     ) -> Any:
-        """Predict P(red) on each trial, or the rating, or P(red) and the mean response time.
+        """Predict each trial: P(red), the median rating, the mean confidence or the mean time of a decision.
 
         Parameters
         ----------
@@ -199,14 +222,47 @@ class Fit:
         -------
         xarray.DataTree
         """
-        size = len(self.study) * count_draws(self.state)
-        limits.check_limit("log-likelihood values", size, limits.STORED_VALUES, "circpymc.loo(fit) needs none stored.")
-        target = prediction.Target(self.study, self.model.collapse(self.study.observed, by_outcome=True), self.state)
+        return self.with_groups("log_likelihood")
+
+    def with_groups(self, *groups: str) -> xr.DataTree:
+        """A copy of `idata` with further groups, for ArviZ's own checks and plots.
+
+        Parameters
+        ----------
+        *groups : str
+            Any of "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
+            "log_prior". By default all, or the first two for a model with added variables.
+
+        Returns
+        -------
+        xarray.DataTree
+
+        Examples
+        --------
+        >>> az.psense_summary(fit.with_groups("log_prior", "log_likelihood"), var_names=["w_self"])
+        """
         tree = self.idata.copy()
-        tree["log_likelihood"] = prediction.all_draws(self.model, target, "log_density", self.run).rename(
-            log_density=self.model.response.name
-        )
+        for name in groups or [each for each in arviz_groups.MAKERS if "prior" not in each or not self.is_extended]:
+            check_choice("group", name, arviz_groups.MAKERS)
+            if "prior" in name:
+                self.require_own_model(f"The group {name!r}")
+            tree[name] = arviz_groups.MAKERS[name](self.model, self.sample)
         return tree
+
+    def norms(self) -> Norms:
+        """The population alone, with no trial, id or person's value: to publish, and to score new people against.
+
+        It needs a hierarchical fit in which each group, and each level of a factor, has at least three people.
+
+        Returns
+        -------
+        Norms
+
+        Examples
+        --------
+        >>> fit.norms().score("new_patient.csv")
+        """
+        return norms_of(self)
 
     def save(self, path: PathLike) -> Path:
         """Write the fit to one netCDF file, which `load` and ArviZ both open.
@@ -228,10 +284,14 @@ class Fit:
         lines = {
             "Model": describe_agent(self.specification),
             "Level": self.specification.level,
-            "Options": describe_options(self.specification),
+            "Options": describe_options(self.model),
             "Priors": "\n".join([self.specification.prior_set, *describe_priors(self.model)]) if self.state else "",
+            "Added": ", ".join(map(str, self.sample.added or ())) or "to the likelihood" * self.is_extended,
             "Data": self.study.description,
             "Evidence": "\n".join(f"{name}: {source}" for name, source in self.study.columns.sources.items()),
+            "Scale": "\n".join(
+                str(scale) for kind, scale in self.study.scales.items() if kind in self.model.response.observes
+            ),
             "Sampling": str(self.run) if self.state else "",
             "Convergence": str(self.convergence),
             "Notes": "\n".join(self.notes),
@@ -271,17 +331,7 @@ def warn_if_unconverged(fit: Fit) -> None:
         warnings.warn(f"{fit.name}: {fit.convergence}", ConvergenceWarning, stacklevel=3)
 
 
-def load(path: PathLike, *, agent: Any = None) -> Fit:
-    """Open a saved fit. No code in the file is ever run.
-
-    Parameters
-    ----------
-    path : path
-    agent : Agent, optional
-        For a fit of another package's agent, that agent: files hold only its name.
-
-    Returns
-    -------
-    Fit
-    """
-    return Fit(*storage.read(path, agent))
+@cache
+def versions() -> dict[str, str]:
+    """Those of the packages that make a fit."""
+    return {name: version(name) for name in ("circpymc", "pymc", "pytensor", "nutpie", "numba", "arviz-stats", "numpy")}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.data.distinct import distinct
 from circpymc.data.meaning import agreement
 from circpymc.data.study import Study

@@ -1,13 +1,16 @@
 """Simulating responses."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from circpymc.assembly.model import Model, count_draws, take_draws
-from circpymc.data.designs import design
+from circpymc.data.covariates import column_of, is_derived
+from circpymc.data.design import design
 from circpymc.data.study import Data, Study, as_study
+from circpymc.data.table import find_column
 from circpymc.errors import InputError, listed
 from circpymc.inference import prediction
 from circpymc.inference.result import Fit
@@ -46,6 +49,7 @@ def simulate(
     participants: str | None = None,
     seed: int | None = None,
     with_truth: bool = False,
+    keep: str | Sequence[str] = (),
     **options: Any,
 ) -> pd.DataFrame:
     """Simulate a response to each trial of a design.
@@ -68,38 +72,55 @@ def simulate(
     seed : int, optional
     with_truth : bool
         Add the values that made each trial, as the columns ``true_<parameter>``.
+    keep : list of str
+        Further columns to copy. Any that the model does not use is left out, since it may hold names.
     **options
         ``priors`` and the model options of `fit`.
 
     Returns
     -------
     DataFrame
-        A copy of the design, with responses in its own columns and coding.
+        The design, with responses in its own columns and coding. `fit` reads it with no arguments.
+
+    Examples
+    --------
+    >>> truth = {"w_self": 0.9, "w_social": 0.8, "alpha_self": 2, "alpha_social": 1}
+    >>> cp.simulate(cp.design(), "ci_loops", parameters=truth, seed=1)
     """
     rng = np.random.default_rng(fresh_seed(seed))
     fit = data if isinstance(data, Fit) else parameters if isinstance(parameters, Fit) else None
     if fit is not None:
         _check_left_to_fit(fit, model, level, options, None if parameters is fit else parameters)
-        built = fit.model
         state = take_draws(fit.state, rng.integers(count_draws(fit.state), size=1))
-        target = prediction.target(built, state, None if isinstance(data, Fit) else data, participants, rng)
+        study = prediction.read_like(fit.model, None if isinstance(data, Fit) else data).as_design()
+        built, state = prediction.carried_over(fit.model, state, study, participants, rng)
     else:
         if participants is not None:
             raise InputError("participants= applies only when simulating from a fit.")
-        study = as_study(data, has_responses=False)
-        built = Model(specify(as_design(study), model or "ci_loops", level or level_of(parameters), **options), study)
-        target = prediction.Target(study, built.collapse(), draw_truths(built, parameters, rng, 1))
-    observed = {name: each[:, 0] for name, each in built.draw_responses(rng, target.cells, target.state).items()}
-    frame = target.study.with_responses(observed).frame.set_axis(target.study.index)
+        study = as_study(data, has_responses=False).as_design()
+        built = Model(specify(study, model or "ci_loops", level or level_of(parameters), **options), study)
+        state = draw_truths(built, parameters, rng, 1)
+    kept = [
+        *(name for name in built.variables if _has_variable(built.study, name)),
+        *([keep] if isinstance(keep, str) else keep),
+    ]
+    simulated = built.study.only(kept).with_responses(built.simulate(rng, state))
+    frame = simulated.to_frame()
     if with_truth:
-        truth = prediction.summarise(built, target, "values", None)
-        frame = frame.assign(**{f"true_{name}": values.to_numpy() for name, values in truth.items()})
+        cells = built.collapse_steps()
+        steps = np.isin(built.study.steps.rows, simulated.steps.rows)
+        for name, values in built.compute("values", cells.arrays, state).items():
+            frame[f"true_{name}"] = values[cells.trials.code[steps], 0]
     return frame
 
 
-def as_design(study: Study) -> Study:
-    """A study without its responses, so that any kind can be simulated for it."""
-    return Study.from_columns(study.frame, study.columns, has_responses=False) if study.observed else study
+def _has_variable(study: Study, name: str) -> bool:
+    """New people may lack a column, such as their pair, that only grouped the fitted ones."""
+    return (
+        name in ("participant", "group")
+        or is_derived(study, name)
+        or bool(find_column(study.frame, column_of(study, name)))
+    )
 
 
 def _check_left_to_fit(
@@ -132,8 +153,12 @@ def example_study(*, seed: int = 1) -> pd.DataFrame:
     -------
     DataFrame
         With the columns participant, group, trial, k_self, k_social, n_self, n_social and choice.
+
+    Examples
+    --------
+    >>> cp.example_study().head()
     """
     trials = design(participants={"control": 40, "patient": 35})
-    return simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, alpha_floor=1, seed=seed).astype(
-        {"group": "str"}
-    )
+    simulated = simulate(trials, "ci_loops", parameters=EXAMPLE_PARAMETERS, alpha_floor=1, seed=seed)
+    simulated.attrs = {}  # It stands for a file as a lab would have it.
+    return simulated.astype({"group": "str"})

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,17 @@ import xarray as xr
 
 from circpymc import limits
 from circpymc.assembly.model import Model, take_draws
-from circpymc.data.covariates import column_of
 from circpymc.data.layouts import Columns
 from circpymc.data.study import Study
-from circpymc.data.table import Table, find_column
+from circpymc.data.table import Table
 from circpymc.errors import InputError
 from circpymc.files import PathLike, write_atomically
+from circpymc.inference import migrations
 from circpymc.models.agents import Agent
+from circpymc.models.responses import Response
 from circpymc.models.specification import specify
 from circpymc.sampling.convergence import FOR_FITS, Convergence
-from circpymc.sampling.sample import Sample
+from circpymc.sampling.sample import Sample, elements, record
 from circpymc.sampling.settings import Run
 
 FORMAT_VERSION = 2
@@ -31,14 +32,14 @@ _DRAWS = ("chain", "draw")
 
 def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, versions: Mapping[str, str]) -> Path:
     """Save a fit's parts."""
-    study, run, convergence = model.study, sample.run, sample.convergence
-    columns, trials, layout = _used_columns(model)
+    model, run, convergence = model.reduced(), sample.run, sample.convergence
+    study, (trials, layout) = model.study, _stored_trials(model.study.steps)
     arguments = model.specification.arguments()
-    is_custom = isinstance(arguments["model"], Agent)
     description = {
-        "specification": arguments | {"model": model.agent.name},
-        "is_custom_agent": is_custom,
-        "columns": columns.to_json(),
+        "specification": arguments | {"model": model.agent.name, "response": model.response.name},
+        "is_custom_agent": isinstance(arguments["model"], Agent),
+        "is_custom_response": isinstance(arguments["response"], Response),
+        "columns": study.columns.to_json(),
         "layout": layout,
         "left_out": study.left_out,
         "notes": study.notes,
@@ -46,6 +47,10 @@ def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, vers
         "versions": dict(versions),
         "divergences": convergence.divergences,
         "bfmi": convergence.bfmi,
+        "doubts": convergence.doubts,
+        "history": sample.history,
+        "remarks": sample.remarks,
+        "added": None if sample.added is None else {"names": list(sample.added), "attrs": sample.added.attrs},
     }
     state = {
         key.name: ((f"{key.axis}_index", *_DRAWS), values.reshape(-1, run.chains, run.draws))
@@ -62,12 +67,15 @@ def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, vers
     return write_atomically(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 
 
-def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, str]]:
+def read(path: PathLike, agent: Agent | None, response: Response | None) -> tuple[Model, Sample, dict[str, str]]:
     """The parts of a saved fit."""
     tree = _open(Path(path).expanduser())
     try:
         description = json.loads(tree.attrs["circpymc"])
-        model = _model(tree, description, agent)
+        statistics = {str(name): each.values for name, each in tree["sample_stats"].data_vars.items()}
+        if tree.attrs["circpymc_format"] == 1:
+            description = migrations.description(description, statistics)
+        model = _model(tree, description, agent, response)
         run = Run(**description["run"])
         sizes = model.regression.sizes
         state = {
@@ -78,11 +86,17 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
             each.name: tree["posterior"].dataset[each.name].values.reshape(run.chains * run.draws, -1).T.copy()
             for each in model.quantities
         }
+        added = description["added"] and tree["posterior"].to_dataset()[description["added"]["names"]]
+        if added is not None:
+            added = added.drop_vars(["chain", "draw"], errors="ignore").assign_attrs(description["added"]["attrs"])
         labels = [label for each in model.quantities for label in model.labels(each)]
+        labels += [label for label, each in elements(added).items() if np.ptp(each)]
         table = pd.DataFrame({name: each.values for name, each in tree["diagnostics"].data_vars.items()}, labels)
-        convergence = Convergence(table, description["divergences"], description["bfmi"], FOR_FITS)
-        statistics = {str(name): each.values for name, each in tree["sample_stats"].data_vars.items()}
-        sample = Sample(state, values, statistics, run, convergence)
+        convergence = Convergence(
+            table, description["divergences"], description["bfmi"], FOR_FITS, tuple(description["doubts"])
+        )
+        history = (record(run, convergence),) if description["history"] is None else tuple(description["history"])
+        sample = Sample(state, values, statistics, run, convergence, history, tuple(description["remarks"]), added)
         is_same_model = np.allclose(
             _fingerprint(model, sample), tree["fingerprint"].dataset["log_likelihood"].values, rtol=1e-7
         )
@@ -94,7 +108,8 @@ def read(path: PathLike, agent: Agent | None) -> tuple[Model, Sample, dict[str, 
         ) from error
     if not is_same_model:
         raise InputError(
-            f"The agent {model.agent.name!r} does not give the likelihood that {path} was fitted with. Fit again."
+            f"The agent {model.agent.name!r}, or its response, does not give the likelihood that {path} was "
+            "fitted with. Fit again."
         )
     return model, sample, description["versions"]
 
@@ -139,18 +154,11 @@ def _fingerprint(model: Model, sample: Sample) -> np.ndarray:
     return model.compute("log_density", cells.arrays, take_draws(sample.state, slice(1)), probes)["log_density"][:, 0]
 
 
-def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any]]]:
-    """Only what the model read: frames also carry clinical details."""
-    study, variables = model.study, model.regression.variables
-    unused: dict[str, Any] = dict.fromkeys(set(study.columns.responses) - set(model.response.observes))
-    columns = replace(study.columns, **unused, trial=None, pair=study.columns.pair if "pair" in variables else None)
-    covariates = [column_of(study, name) for name in variables if name not in ("participant", "group")]
-    wanted = [*columns.responses.values(), *columns.evidence, columns.participant, columns.group, *covariates]
-    names = dict.fromkeys(find_column(study.frame, name) for name in wanted if name is not None)
+def _stored_trials(study: Study) -> tuple[xr.Dataset, list[dict[str, Any]]]:
     # Row numbers let results join back to a filtered frame; any other index may identify patients.
     index = study.index if _is_row_number(study.index) else study.rows
     arrays, layout = {"row": study.rows, "index": np.asarray(index, np.int64)}, []
-    for i, name in enumerate(names):
+    for i, name in enumerate(study.frame.columns):
         column, entry = study.frame[name], {"name": str(name)}
         if column.dtype.kind in "fiu":
             arrays[f"column{i}"] = column.to_numpy(
@@ -160,7 +168,7 @@ def _used_columns(model: Model) -> tuple[Columns, xr.Dataset, list[dict[str, Any
         else:
             arrays[f"column{i}"], entry = _coded(column, entry)
         layout.append(entry)
-    return columns, xr.Dataset({name: ("trial", values) for name, values in arrays.items()}), layout
+    return xr.Dataset({name: ("trial", values) for name, values in arrays.items()}), layout
 
 
 def _is_row_number(index: pd.Index) -> bool:
@@ -175,7 +183,7 @@ def _coded(column: pd.Series, entry: dict[str, Any]) -> tuple[np.ndarray, dict[s
     return codes.astype(np.int32), entry | {"texts": texts, "order": order}
 
 
-def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) -> Model:
+def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None, response: Response | None) -> Model:
     trials, columns = tree["trials"].dataset, {}
     for i, entry in enumerate(description["layout"]):
         values = trials[f"column{i}"].values
@@ -184,16 +192,16 @@ def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None) 
         if entry.get("order"):
             values = pd.Categorical(values, list(dict.fromkeys([*entry["order"], *entry["texts"]])))
         columns[entry["name"]] = values
-    study = Study.from_columns(pd.DataFrame(columns, trials["index"].values), Columns.from_json(description["columns"]))
-    study.rows, study.left_out, study.notes = (trials["row"].values, description["left_out"], description["notes"])
+    frame = pd.DataFrame(columns, trials["index"].values)
+    study = Study.from_columns(frame, Columns.from_json(description["columns"]), rows=trials["row"].values)
+    study.left_out, study.notes[:] = description["left_out"], description["notes"]
     arguments = description["specification"]
-    if tree.attrs["circpymc_format"] == 1 and arguments["formulas"]:
-        arguments["formula_rules"] = 1
-    if description["is_custom_agent"]:
-        if not isinstance(agent, Agent) or agent.name != arguments["model"]:
-            raise InputError(
-                f"This is a fit of another package's agent, {arguments['model']!r}. Pass that agent: load(path, "
-                "agent=...)."
-            )
-        arguments["model"] = agent
+    for what, key, given in (("agent", "model", agent), ("response", "response", response)):
+        if description[f"is_custom_{what}"]:
+            if getattr(given, "name", None) != arguments[key]:
+                raise InputError(
+                    f"This is a fit of another package's {what}, {arguments[key]!r}. Pass that {what}: "
+                    f"load(path, {what}=...)."
+                )
+            arguments[key] = given
     return Model(specify(study, **arguments), study)

@@ -3,5 +3,7 @@ from .agents import Agent as Agent
 from .build_model import build_model as build_model
 from .jardri import jardri as jardri
 from .levels import LEVELS as LEVELS
+from .options import Options as Options
 from .parameters import Parameter as Parameter
-from .specification import Options as Options
+from .responses import RESPONSES as RESPONSES
+from .responses import Response as Response

@@ -1,17 +1,20 @@
 """Agents: how evidence becomes a belief. Each equation is written here, once."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from circpymc.errors import InputError, listed
 from circpymc.models.jardri import jardri
 from circpymc.models.parameters import ALPHA, COEFFICIENT, INTERCEPT, KAPPA, RHO, WEIGHT, P, Parameter
 
 type Contributions = list[TensorVariable]
 type Derived = Callable[[Sequence[str], Any], dict[str, TensorVariable]]
+
+LAST_RESPONSE = "last_response"
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,11 @@ class Agent:
     ----------
     name : str
     belief : callable
-        ``belief(sources, shared)``, in elementwise PyTensor operations. Each source has the
-        attributes ``log_odds`` (and ``k`` and ``n``, for counts) and its own parameters; ``shared``
-        has the other parameters. It returns the belief, or a list of one term for each source.
+        ``belief(sources, shared)``, for one trial, in PyTensor operations on scalars. Each source has
+        the attributes ``log_odds`` (and ``k`` and ``n``, for counts) and its own parameters; ``shared``
+        has the other parameters and the `columns`. It returns the belief, or a list of one term for
+        each source. With a `state`, it is ``belief(sources, shared, state)``, and returns that
+        together with a dict of the state's next values.
     parameters : sequence of Parameter
     label : str, optional
         The name in prose.
@@ -37,10 +42,27 @@ class Agent:
         computed once. The claim is checked before it is used.
     derived : callable, optional
         ``derived(source_names, shared)``: further positive quantities to report, by name.
+    columns : sequence of str
+        Numeric columns of the trial that it reads, such as feedback. In sequences it may also name
+        ``"last_response"``: the step before's, from 0 (green) to 1 (red), and ½ where there was none.
+    state : dict
+        What it carries from step to step of a sequence, and each value at the start: a number, or
+        a function of ``shared``.
+    equation, reference : str, optional
+        For a methods paragraph.
+    counts_twins : bool
+        Whether it is a sum over the sources, each ``times`` over. Those that say the same thing
+        with the same parameters are then computed once.
+
+    Examples
+    --------
+    >>> gain = Parameter("gain", lower=0, per_source=True)
+    >>> linear = Agent("linear", lambda sources, _: [each.gain * each.log_odds for each in sources], [gain])
+    >>> cp.fit(cp.example_study(), linear)
     """
 
     name: str
-    belief: Callable[[Sequence[Any], Any], TensorVariable | Contributions]
+    belief: Callable[..., Any]
     parameters: Sequence[Parameter] = ()
     _: KW_ONLY
     label: str = ""
@@ -48,10 +70,23 @@ class Agent:
     n_sources: int | None = None
     is_symmetric: bool = False
     derived: Derived | None = None
+    columns: Sequence[str] = ()
+    state: Mapping[str, float | Callable[[Any], TensorVariable]] = field(default_factory=dict, hash=False)
+    equation: str = ""
+    reference: str = ""
+    counts_twins: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(self.parameters))
+        object.__setattr__(self, "columns", (self.columns,) if isinstance(self.columns, str) else tuple(self.columns))
         object.__setattr__(self, "label", self.label or self.name)
+        if clash := set(self.columns) & {each.name for each in self.parameters if not each.per_source}:
+            raise InputError(f"The agent {self.name!r} has both a column and a parameter {listed(clash)}. Rename one.")
+
+    @property
+    def reads_responses(self) -> bool:
+        """Whether its belief depends on what the person answered before."""
+        return LAST_RESPONSE in self.columns
 
 
 def _count(sources: Sequence[Any], weights: Sequence[Any]) -> TensorVariable:
@@ -97,7 +132,7 @@ def _ci_loops(sources: Sequence[Any], _: Any) -> Contributions:
 
 
 def _ci_full(sources: Sequence[Any], _: Any) -> Contributions:
-    interference = sum(map(_reverberation, sources))
+    interference = sum(source.times * _reverberation(source) for source in sources)
     return [jardri(source.log_odds + interference, source.w) for source in sources]
 
 
@@ -106,28 +141,80 @@ def _ci_self_loops(sources: Sequence[Any], _: Any) -> Contributions:
 
 
 def _glm(sources: Sequence[Any], shared: Any) -> TensorVariable:
-    return shared.intercept + sum(source.beta * source.log_odds for source in sources)
+    return shared.intercept + sum(source.times * source.beta * source.log_odds for source in sources)
 
 
-_LOG_ODDS: dict[str, Any] = {"is_symmetric": True}
-_COUNTS: dict[str, Any] = {"is_symmetric": True, "needs_counts": True}
-
-AGENTS = {
-    agent.name: agent
-    for agent in (
-        Agent("sba", _sba, label="simple Bayesian agent", **_COUNTS),
-        Agent("pba", _pba, [P], label="proportional Bayesian agent", n_sources=2, **_COUNTS),
-        Agent("wba", _wba, [RHO, KAPPA], label="weighted Bayesian agent", n_sources=2, derived=_wba_derived, **_COUNTS),
-        Agent("simple_bayes", _simple_bayes, label="simple Bayes", **_LOG_ODDS),
-        Agent("weighted_bayes", _weighted_bayes, [WEIGHT], label="weighted Bayes", **_LOG_ODDS),
-        Agent("ci_loops", _ci_loops, [WEIGHT, ALPHA], label="circular inference without interference", **_LOG_ODDS),
-        Agent("ci_full", _ci_full, [WEIGHT, ALPHA], label="circular inference with interference", **_LOG_ODDS),
-        Agent(
-            "ci_self_loops", _ci_self_loops, [WEIGHT, ALPHA], label="circular inference with self-loops", **_LOG_ODDS
-        ),
-        Agent("glm", _glm, [INTERCEPT, COEFFICIENT], label="logistic regression"),
-    )
+_LOG_ODDS: dict[str, Any] = {"is_symmetric": True, "counts_twins": True}
+_COUNTS: dict[str, Any] = {
+    "is_symmetric": True,
+    "needs_counts": True,
+    "reference": "Fusaroli, Advanced Cognitive Modeling",
 }
+_CIRCULAR: dict[str, Any] = {"parameters": [WEIGHT, ALPHA], "reference": "Jardri & Denève 2013", **_LOG_ODDS}
+_RATIO = "belief = log[(½ + Σ vᵢ·kᵢ) / (½ + Σ vᵢ·(nᵢ − kᵢ))], with "
+_TRANSFORM = ", where F(L, w) = log[(w·eᴸ + 1 − w) / ((1 − w)·eᴸ + w)]"
+
+BUILT_IN = (
+    Agent("sba", _sba, label="simple Bayesian agent", equation=_RATIO + "every v = 1", **_COUNTS),
+    Agent(
+        "pba",
+        _pba,
+        [P],
+        label="proportional Bayesian agent",
+        n_sources=2,
+        equation=_RATIO + "v = (p, 1 − p)",
+        **_COUNTS,
+    ),
+    Agent(
+        "wba",
+        _wba,
+        [RHO, KAPPA],
+        label="weighted Bayesian agent",
+        n_sources=2,
+        derived=_wba_derived,
+        equation=_RATIO + "v = (ρκ, (1 − ρ)κ)",
+        **_COUNTS,
+    ),
+    Agent("simple_bayes", _simple_bayes, label="simple Bayes", equation="belief = Σ Lᵢ", **_LOG_ODDS),
+    Agent(
+        "weighted_bayes",
+        _weighted_bayes,
+        [WEIGHT],
+        label="weighted Bayes",
+        equation="belief = Σ F(Lᵢ, wᵢ)" + _TRANSFORM,
+        **_LOG_ODDS,
+    ),
+    Agent(
+        "ci_loops",
+        _ci_loops,
+        label="circular inference without interference",
+        equation="belief = Σ F(αᵢ·Lᵢ, wᵢ)" + _TRANSFORM,
+        **_CIRCULAR,
+    ),
+    Agent(
+        "ci_full",
+        _ci_full,
+        label="circular inference with interference",
+        equation="belief = Σ F(Lᵢ + I, wᵢ) with I = Σ F(αᵢ·Lᵢ, wᵢ)" + _TRANSFORM,
+        **_CIRCULAR,
+    ),
+    Agent(
+        "ci_self_loops",
+        _ci_self_loops,
+        label="circular inference with self-loops",
+        equation="belief = Σ F(Lᵢ + F(αᵢ·Lᵢ, wᵢ), wᵢ)" + _TRANSFORM,
+        **_CIRCULAR | {"reference": "Angeletos Chrysaitis et al. 2021"},
+    ),
+    Agent(
+        "glm",
+        _glm,
+        [INTERCEPT, COEFFICIENT],
+        label="logistic regression",
+        equation="belief = β₀ + Σ βᵢ·Lᵢ",
+        counts_twins=True,
+    ),
+)
+AGENTS = {agent.name: agent for agent in BUILT_IN}
 
 CHAPTER_LOG_ODDS_AGENTS = ("simple_bayes", "weighted_bayes", "ci_loops", "ci_full")
 CHAPTER_AGENTS = ("sba", "pba", "wba", *CHAPTER_LOG_ODDS_AGENTS)

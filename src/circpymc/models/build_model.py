@@ -23,7 +23,8 @@ def build_model(
     """Build a PyMC model, to sample with any sampler or to add variables to.
 
     It holds the variables of a fit's posterior (``w_self``, ``w_self_participant``, ``w_self_sd``,
-    ...) on the natural scale, and one observed variable named after the response.
+    ...) on the natural scale, and one observed variable named after the response. Once you have added
+    to it, `circpymc.fit(model)` samples it, and `circpymc.Fit.from_pymc` takes another sampler's draws.
 
     Parameters
     ----------
@@ -38,6 +39,12 @@ def build_model(
     Returns
     -------
     pymc.Model
+
+    Examples
+    --------
+    >>> with build_model(cp.example_study(), "ci_loops", "hierarchical") as model:
+    ...     pm.Deterministic("gap", model["alpha_self"] - model["alpha_social"])
+    >>> fit = cp.fit(model, seed=1)
     """
     study = as_study(data)
     return pymc_model(Model(specify(study, model, level, priors, **options), study), collapse=collapse)

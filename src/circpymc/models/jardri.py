@@ -8,6 +8,10 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.tensor import TensorType, TensorVariable
 
 
+class Jardri(OpFromGraph):
+    """The transform as one operation, which has its own gradient."""
+
+
 def jardri(log_odds: Any, weight: Any) -> TensorVariable:
     """Pass evidence through a channel of limited reliability.
 
@@ -25,6 +29,10 @@ def jardri(log_odds: Any, weight: Any) -> TensorVariable:
     Returns
     -------
     TensorVariable
+
+    Examples
+    --------
+    >>> jardri(2.0, 0.9).eval()
     """
     evidence, w = (
         pt.as_tensor(each, dtype=None if hasattr(each, "type") else "float64") for each in (log_odds, weight)
@@ -56,4 +64,4 @@ def _operation(evidence_type: TensorType, weight_type: TensorType) -> OpFromGrap
     evidence, w = evidence_type(), weight_type()
     _, rise, _, denominator = _parts(evidence, w)
     value = pt.switch(w < 1, pt.sign(evidence) * pt.log1p((2 * w - 1) * rise / denominator), evidence)
-    return OpFromGraph([evidence, w], [value], inline=True, pullback=_pullback, name="jardri")
+    return Jardri([evidence, w], [value], inline=True, pullback=_pullback, name="jardri")

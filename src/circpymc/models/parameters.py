@@ -24,8 +24,14 @@ class Parameter:
         Whether each source has its own, named ``<name>_<source>``.
     takes_confidence : bool
         Whether a source's stated confidence shifts it on the link scale.
+    count : int, optional
+        For a response's parameter, how many of its kind there are, named ``<name>_1`` and so on.
     textbook : Prior, optional
         The textbook prior on the natural scale, where that differs from the weak one.
+
+    Examples
+    --------
+    >>> Parameter("gain", lower=0, sd=1, per_source=True)
     """
 
     name: str
@@ -36,11 +42,17 @@ class Parameter:
     sd: float = 1.5
     per_source: bool = False
     takes_confidence: bool = False
+    count: int | None = None
     textbook: Prior | None = None
 
     def __post_init__(self) -> None:
         if not (self.name.isidentifier() and self.lower < self.upper and self.sd > 0):
             raise InputError(f"Parameter {self.name!r} needs a one-word name, lower < upper and sd > 0.")
+
+    @property
+    def names(self) -> list[str]:
+        """Its name, or one for each of several of a kind."""
+        return [self.name] if self.count is None else [f"{self.name}_{i + 1}" for i in range(self.count)]
 
     @property
     def link(self) -> Link:
@@ -72,3 +84,12 @@ SIGMA = Parameter("sigma", lower=0, sd=1)
 DRIFT_SCALE = Parameter("drift_scale", lower=0, sd=1)
 BOUNDARY = Parameter("boundary", lower=0, sd=1)
 NON_DECISION_TIME = Parameter("non_decision_time", lower=0, mean=math.log(0.3), sd=0.5)
+OUTLIER_RATE = replace(LAPSE, name="outlier_rate")
+MIDPOINT = replace(LAPSE, name="midpoint", sd=1.5)
+THRESHOLD_SCALE = Parameter("threshold_scale", lower=0, sd=1)
+CRITERION = Parameter("criterion", lower=0, mean=math.log(2), sd=1)
+
+
+def gaps(count: int) -> Parameter:
+    """The gaps between confidence thresholds. The prior puts the last near 3 log-odds, or one alone at 1.5."""
+    return Parameter("gap", lower=0, mean=math.log(3 / (count + 1)), sd=1, count=count)

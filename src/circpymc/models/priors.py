@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.errors import InputError, check_choice, listed
 from circpymc.models.links import IDENTITY, LOG, LOGIT, Link
 
@@ -80,13 +80,26 @@ class Prior:
 
     def value(self, coefficient: TensorVariable) -> TensorVariable:
         """The inverse of `coefficient`."""
-        return self.link.inverse(coefficient) - self.shift
+        value = self.link.inverse(coefficient)
+        return value - self.shift if self.shift else value
+
+    @property
+    def _is_position(self) -> bool:
+        """Whether the coefficient is itself the position that a sampler moves."""
+        return (self.support.lower + self.shift, self.support.upper + self.shift) == self.link
+
+    def to_position(self, coefficient: TensorVariable) -> TensorVariable:
+        """The unbounded position of a coefficient."""
+        return coefficient if self._is_position else self.support.forward(self.value(coefficient))
+
+    def position_density(self, position: TensorVariable) -> TensorVariable:
+        """The log-density of a position."""
+        return self.from_position(position)[1]
 
     def from_position(self, position: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """The coefficient at an unbounded position, and the position's log-density."""
         value = self.support.inverse(position)
-        is_same_scale = (self.support.lower + self.shift, self.support.upper + self.shift) == self.link
-        coefficient = position if is_same_scale else self.coefficient(value)
+        coefficient = position if self._is_position else self.coefficient(value)
         return coefficient, self.distribution.log_density(value) + self.support.log_slope(position)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -109,15 +122,12 @@ class Prior:
     def sd(self) -> float:
         """The coefficient's standard deviation, by quadrature."""
         grid = np.linspace(-40, 40, 8001)
-        weights = np.nan_to_num(np.exp(apply(self._position_density, grid)))
+        weights = np.nan_to_num(np.exp(apply(self.position_density, grid)))
         values = apply(self._position_coefficient, grid)[weights > 1e-12]
         return float(np.sqrt(np.cov(values, aweights=weights[weights > 1e-12], ddof=0))) if len(values) > 1 else 0.0
 
     def _position_coefficient(self, position: TensorVariable) -> TensorVariable:
         return self.from_position(position)[0]
-
-    def _position_density(self, position: TensorVariable) -> TensorVariable:
-        return self.from_position(position)[1]
 
     def _stated_density(self, coefficient: TensorVariable) -> TensorVariable:
         return self.distribution.log_density(self.value(coefficient))
@@ -186,15 +196,16 @@ def user_prior(key: str, distribution: Distribution, allowed: Link, link: Link =
     return Prior(distribution, support, link)
 
 
+def known_arguments(family: str) -> list[str]:
+    """Those that a PyMC distribution uses. It swallows any other."""
+    arguments = inspect.signature(Distribution(family, ()).split()[0].dist).parameters.values()
+    return [each.name for each in arguments if each.kind == each.POSITIONAL_OR_KEYWORD]
+
+
 @cache
 def _support(key: str, distribution: Distribution) -> Link:
     family, arguments, bounds = distribution.split()
-    # PyMC's distributions swallow arguments that they do not know.
-    known = [
-        each.name
-        for each in inspect.signature(family.dist).parameters.values()
-        if each.kind == each.POSITIONAL_OR_KEYWORD
-    ]
+    known = known_arguments(distribution.family)
     if unknown := [name for name in arguments if name not in known]:
         raise InputError(
             f"The prior {distribution} of {key!r} is not valid: it has no {listed(unknown)}. Use {listed(known)}."

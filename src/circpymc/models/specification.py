@@ -1,63 +1,19 @@
 """What the user asked for: an agent, a level, a response and priors, all checked."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from numbers import Real
+from dataclasses import dataclass, replace
 from typing import Any
 
 from circpymc.data.study import Study
-from circpymc.errors import InputError, check_choice, check_share, listed
+from circpymc.errors import InputError, check_choice, listed
 from circpymc.models.agents import AGENTS, Agent
 from circpymc.models.levels import LEVELS, default_level
+from circpymc.models.options import Options, read_options
 from circpymc.models.parameters import ALPHA, CONFIDENCE, Parameter
 from circpymc.models.priors import PRIOR_SETS, Distribution, as_distribution
-from circpymc.models.responses import RESPONSES, Choice, Rating, Response
+from circpymc.models.responses import RESPONSES, Choice, Response
 
 type Priors = str | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The model options that `fit`, `build_model`, `simulate` and the checks all take.
-
-    Attributes
-    ----------
-    formulas : dict
-        A formula for any parameter, on its link scale:
-        ``{"alpha_self": "0 + group + symptoms + (1 | participant)"}``. It replaces the level's.
-    fixed : dict
-        Natural values for parameters that are not estimated: ``{"w_self": 1}``.
-    tied : dict
-        Parameters that take another's value: ``{"alpha_social": "alpha_self"}``.
-    alpha_floor : {0, 1}, optional
-        The least value of each α. By default 0, or 1 under the textbook priors.
-    correlated : bool
-        Whether effects that share a grouping factor are correlated.
-    spread_by_group : bool
-        Whether each group has its own spread between participants.
-    response : {"choice", "rating", "diffusion"}, optional
-        By default, the one that the study's columns call for.
-    bias, lapse, inverse_temperature : bool
-        Further parameters of the response.
-    censor : float
-        Ratings within this of 0 or 1 are censored.
-    """
-
-    formulas: Mapping[str, str] = field(default_factory=dict)
-    fixed: Mapping[str, float] = field(default_factory=dict)
-    tied: Mapping[str, str] = field(default_factory=dict)
-    alpha_floor: int | None = None
-    correlated: bool = True
-    spread_by_group: bool = False
-    response: str | None = None
-    bias: bool = False
-    lapse: bool = False
-    inverse_temperature: bool = False
-    censor: float = 0.01
-
-
-OPTION_NAMES = [each.name for each in fields(Options)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +30,7 @@ class Specification:
     formula_rules: int = 2
 
     def arguments(self) -> dict[str, Any]:
-        """The arguments of `specify` that give this again. All but a custom agent suit JSON."""
+        """The arguments of `specify` that give this again. All but a custom agent or response suit JSON."""
         priors = {key: {"family": each.family, "arguments": dict(each.arguments)} for key, each in self.priors.items()}
         model = self.agent.name if AGENTS.get(self.agent.name) == self.agent else self.agent
         return {
@@ -83,6 +39,12 @@ class Specification:
             "priors": {"set": self.prior_set, **priors},
             **vars(self.options),
         } | ({} if self.formula_rules == 2 else {"formula_rules": self.formula_rules})
+
+    @property
+    def response_parameters(self) -> tuple[Parameter, ...]:
+        """The parameters that the response is given."""
+        chosen = [each for each in self.response.optional if getattr(self.options, each.name)]
+        return (*self.response.parameters, *chosen)
 
     def parameters(self, study: Study) -> dict[str, Parameter]:
         """Every parameter by its full name, whether it is free, fixed or tied."""
@@ -98,8 +60,7 @@ class Specification:
         if any(each.takes_confidence for each in own):
             roles = dict.fromkeys(source.role for source in study.sources.values() if source.confidence is not None)
             named += [(f"{CONFIDENCE.name}_{role}", CONFIDENCE) for role in roles]
-        chosen = [each for each in self.response.optional if getattr(self.options, each.name)]
-        named += [(each.name, each) for each in (*self.response.required, *chosen)]
+        named += [(name, each) for each in self.response_parameters for name in each.names]
         if len(dict(named)) < len(named):
             raise InputError(f"Two of the parameters {listed(name for name, _ in named)} have one name. Rename one.")
         return dict(named)
@@ -125,53 +86,47 @@ def specify(
     check_choice("level", level, LEVELS)
     rules = options.pop("formula_rules", 2)
     prior_set, own_priors = _priors(priors)
-    chosen = _options(options, prior_set)
+    chosen = read_options(options, prior_set)
     response = _response(study, chosen)
-    specification = Specification(
-        model, level, response, prior_set, own_priors, replace(chosen, response=response.name), rules
-    )
+    if RESPONSES.get(response.name) is type(response) and not isinstance(chosen.response, Response):
+        chosen = replace(chosen, response=response.name, **response.settled)
+    specification = Specification(model, level, response, prior_set, own_priors, chosen, rules)
     if reason := unsuitable(model, study):
         raise InputError(reason)
     _check_constraints(specification.options, specification.parameters(study))
     return specification
 
 
-def _options(given: Mapping[str, Any], prior_set: str) -> Options:
-    for name in given:
-        check_choice("option", name, OPTION_NAMES)
-    options = Options(**{name: value for name, value in given.items() if value is not None})
-    for name, default in vars(Options()).items():
-        value = getattr(options, name)
-        if isinstance(default, bool):
-            check_choice(f"value of {name}", value, [True, False])
-            options = replace(options, **{name: bool(value)})  # type: ignore[arg-type]
-        elif isinstance(default, dict):
-            if not isinstance(value, Mapping):
-                raise InputError(f"{name} must be a dict keyed by parameter, not {value!r}.")
-            options = replace(options, **{name: dict(value)})  # type: ignore[arg-type]
-    floor = PRIOR_SETS[prior_set] if options.alpha_floor is None else options.alpha_floor
-    check_choice("alpha_floor", floor, [0, 1])
-    check_share("censor", options.censor, 0.5)
-    for name, value in options.fixed.items():
-        if not isinstance(value, Real) or not math.isfinite(value):
-            raise InputError(f"{name} must be fixed at a number, not {value!r}.")
-    fixed = {name: float(value) for name, value in options.fixed.items()}
-    return replace(options, fixed=fixed, alpha_floor=int(floor), censor=float(options.censor))
-
-
 def _response(study: Study, options: Options) -> Response:
-    available = study.observed or study.columns.responses
-    fitting = [kind for kind in RESPONSES.values() if set(kind.observes) <= set(available)]
-    name = options.response or (fitting[0] if fitting else Choice).name
-    check_choice("response", name, RESPONSES)
-    kind = RESPONSES[name]
-    if study.observed and kind not in fitting:
-        needed = " and ".join(f"{column}=" for column in kind.observes)
-        raise InputError(f"The response {name!r} needs its columns named: Study(data, {needed}).")
-    for each in Choice.optional:
-        if getattr(options, each.name) and each not in kind.optional:
-            raise InputError(f"{each.name} applies to plain choices, not to {kind.label}.")
-    return Rating(options.censor) if kind is Rating else kind()
+    response = options.response or _usual_response(study)
+    if not isinstance(response, Response):
+        check_choice("response", response, RESPONSES)
+    kind = type(response) if isinstance(response, Response) else RESPONSES[response]
+    if (study.observed or kind.ends_sequences or study.columns.draws_to_decision) and not kind.suits(study):
+        needed = ", ".join(f"{column}=" for column in kind.observes)
+        draws = f", draws_to_decision={kind.ends_sequences}" * (
+            kind.ends_sequences != bool(study.columns.draws_to_decision)
+        )
+        raise InputError(f"The response {kind.name!r} needs its columns named: Study(data, {needed}{draws}).")
+    if not isinstance(response, Response):
+        response = kind.for_study(study, options)
+    unused = [each.name for each in Choice.optional if getattr(options, each.name) and each not in kind.optional]
+    unused += [name for name in ("points", "midpoint") if getattr(options, name) and name not in response.settled]
+    if unused:
+        raise InputError(f"{unused[0]} does not apply to {kind.label}. Leave it out.")
+    return response
+
+
+def _usual_response(study: Study) -> str:
+    """The response that uses the most of what a study holds."""
+    suited = [kind for kind in RESPONSES.values() if kind.suits(study)]
+    richer = [kind for kind in suited if kind is not Choice]
+    if len(richer) > 1:
+        raise InputError(
+            f"The study holds {' as well as '.join(kind.label for kind in richer)}, and no response models both. "
+            f"Choose with response= (--response): {listed(kind.name for kind in richer)}."
+        )
+    return (richer or [Choice])[0].name
 
 
 def _priors(priors: Priors) -> tuple[str, dict[str, Distribution]]:
@@ -189,6 +144,8 @@ def unsuitable(agent: Agent, study: Study) -> str:
             f"{agent.name} adds up counts, and the source {listed(without)} is not a count. Describe it "
             "with Counts or Proportion, or use a log-odds agent such as weighted_bayes."
         )
+    if (agent.state or agent.reads_responses) and study.columns.step is None:
+        return f"{agent.name} learns from step to step. Say how the trials follow: Study(data, sequence=, step=)."
     if agent.n_sources not in (None, len(study.sources)):
         return (
             f"{agent.name} divides its weight between exactly {agent.n_sources} sources, and this study has "

@@ -17,6 +17,7 @@ from circpymc.errors import InputError, check_choice, check_share
 from circpymc.inference.findings import Finding
 from circpymc.inference.fit import prepare
 from circpymc.inference.intervals import interval, share_error
+from circpymc.inference.null_truths import can_level_groups, without_differences
 from circpymc.inference.result import Fit
 from circpymc.inference.truths import Truth
 from circpymc.models.agents import Agent
@@ -93,17 +94,21 @@ def false_positives(
     Returns
     -------
     FalsePositives
+
+    Examples
+    --------
+    >>> cp.planning.false_positives(pilot, replicates=100)
     """
     check_share("prob", prob)
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     levels = list(dict.fromkeys([levels] if isinstance(levels, str) else levels))
     for level in levels or [""]:
         check_choice("level with group contrasts", level, _LEVELS)
     planned = experiment(data, model, "hierarchical", assumed_truth(data, parameters), arguments)
     source = planned.model
-    names = [name for name in grouped_parameters(source) if name in source.regression.terms]
-    if not names or any(label.count("group[") for terms in source.regression.terms.values() for label in terms.labels):
+    names = [name for name in grouped_parameters(source) if name in source.free_parameters]
+    if not names or not can_level_groups(source):
         raise InputError("This needs at least two groups, and formulas in which the group enters only as '0 + group'.")
     fitted = [prepare(source.study, **at_level(source.specification.arguments(), level))[0] for level in levels]
     job = partial(_replicate, source, fitted, names, planned.settings, prob)
@@ -119,21 +124,10 @@ def false_positives(
     return FalsePositives(pd.DataFrame(rows), runs, 1 - prob, seed)
 
 
-def _without_differences(model: Model, truth: Draws) -> Draws:
-    state = dict(truth)
-    for each in model.structure.predictors:
-        levels = model.regression.baseline(each.parameter)
-        if "group" in levels.variables:
-            others = [levels.examples[name].to_numpy() for name in levels.variables if name != "group"]
-            values = pd.DataFrame(truth[each.baseline.key])
-            state[each.baseline.key] = values.groupby(others or np.zeros(len(levels))).transform("mean").to_numpy()
-    return state
-
-
 def _replicate(
     source: Model, models: Sequence[Model], names: list[str], settings: Settings, prob: float, truth: Draws, seed: int
 ) -> Result:
-    observed = simulate_responses(source, _without_differences(source, truth), seed)
+    observed = simulate_responses(source, without_differences(source, truth), seed)
     pairs, membership = list(group_pairs(source, None).values()), source.study.group_of_participant
     rows = []
     for model in models:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from circpymc.assembly.model import Draws, Model
-from circpymc.data.designs import design_from
+from circpymc.data.design_from import design_from
 from circpymc.data.study import Data
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
@@ -39,7 +39,9 @@ def resized(base: Experiment, participants: Sizes, trials: Sizes) -> dict[tuple[
 
     specification, study = base.model.specification, base.model.study
     return {
-        (people, each): base._replace(model=Model(specification, design_from(study, participants=people, trials=each)))
+        (people, each): base._replace(
+            model=Model(specification, design_from(study, participants=people, trials=each, keep=base.model.variables))
+        )
         for people in listed(participants)
         for each in listed(trials)
     }

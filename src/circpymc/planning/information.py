@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from circpymc.accelerator.inputs import Key
-from circpymc.assembly.collapsing import Collapsed
+from circpymc.assembly.collapsing import Collapsed, observed_key
 from circpymc.assembly.model import Draws, Model, take_draws
 from circpymc.data.curves import curve_points, evidence_columns
 from circpymc.data.study import Data
+from circpymc.errors import InputError
 from circpymc.inference.findings import Finding
 from circpymc.inference.result import Fit
 from circpymc.inference.truths import Truth
 from circpymc.models.agents import Agent
+from circpymc.models.responses import Observed
 from circpymc.parallel import chunks
 from circpymc.planning.grids import assumed_truth
 from circpymc.sampling.settings import child_seed, fresh_seed
@@ -85,16 +86,24 @@ def information(
     Returns
     -------
     Information
+
+    Examples
+    --------
+    >>> cp.planning.information(pilot)
     """
     seed = fresh_seed(seed)
     planned = experiment(data, model, level, assumed_truth(data, parameters), options)
     built, truths = planned.model, planned.truths(seed, draws)
     require_parameters(built, "learn")
+    if not built.has_independent_responses:
+        raise InputError(
+            f"In {built.name} what a step tells depends on the responses before it. Use recovery or power instead."
+        )
     rng, cells = np.random.default_rng(child_seed(seed, 1)), built.collapse()
     table, points = curve_points(built.study, None)
     point, trials = points.code[cells.trials.example], cells.trials.total()
     batches = np.array_split(np.arange(draws), min(_BATCHES, draws))
-    names = list(built.regression.terms)
+    names = built.free_parameters
     matrices = np.zeros((len(batches), points.size, len(names), len(names)))
     for matrix, batch in zip(matrices, batches, strict=True):
         for part in chunks(len(batch), cells.trials.size):
@@ -123,18 +132,18 @@ def information(
 def _scores(model: Model, cells: Collapsed, state: Draws, rng: np.random.Generator) -> np.ndarray:
     """Values of shape (parameters, cells, draws) whose mean outer product is the information."""
 
-    def score(outcome: np.ndarray) -> np.ndarray:
-        arrays = cells.arrays | {Key("cell", "outcome"): outcome}
+    def score(observed: Observed) -> np.ndarray:
+        arrays = cells.arrays | {observed_key(name): values for name, values in observed.items()}
         sides = [
             [
                 model.compute("log_density", arrays, {**state, key: state[key] + step})["log_density"]
                 for step in (_STEP, -_STEP)
             ]
-            for key in (each.baseline.key for each in model.structure.predictors)
+            for key in model.baselines.values()
         ]
         return np.stack([(up - down) / (2 * _STEP) for up, down in sides])
 
-    if not model.response.is_linear:
+    if not model.response.is_averaged:
         return score(model.response.draw(rng, *model.compute("arguments", cells.arrays, state).values()))
     red, ones = model.compute("expected", cells.arrays, state)["choice"], np.ones(cells.trials.size)
-    return np.sqrt(red * (1 - red)) * (score(ones) - score(-ones))
+    return np.sqrt(red * (1 - red)) * (score({"choice": ones}) - score({"choice": 0 * ones}))

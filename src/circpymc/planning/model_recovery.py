@@ -17,7 +17,8 @@ from circpymc.inference.truths import Truth
 from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.planning.grids import run_all
 from circpymc.sampling.settings import Settings
-from circpymc.validation.loo import cell_loo
+from circpymc.validation.compare import ranked_points
+from circpymc.validation.loo import point_loo, usual_point
 from circpymc.validation.replicates import Tally, experiment, fit_replicate, simulate_responses, stacked
 from circpymc.validation.runner import Result, Runner
 
@@ -94,8 +95,12 @@ def model_recovery(
     Returns
     -------
     ModelRecovery
+
+    Examples
+    --------
+    >>> cp.planning.model_recovery(cp.design(participants=10), level="pooled")
     """
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     candidates = [
         experiment(data, model, level, None, arguments)
@@ -139,8 +144,7 @@ def _replicate(source: Model, models: Sequence[Model], settings: Settings, truth
     rows = []
     for model in models:
         drawn, record = fit_replicate(model, observed, settings, seed)
-        cells, pointwise, _ = cell_loo(model, observed, drawn, repair=True)
-        rows.append(record | {"elpd": pointwise.elpd[cells.trials.code]})
+        points, pointwise, _ = point_loo(model, observed, drawn, repair=True, leave_out=min(map(usual_point, models)))
+        rows.append(record | {"elpd": pointwise.elpd[points.shown]})
     result = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    # As in `compare`, a trial to which some model gives no probability counts for none.
-    return result | {"elpd": result["elpd"].sum(axis=1, where=np.isfinite(result["elpd"]).all(axis=0))}
+    return result | {"elpd": result["elpd"].sum(axis=1, where=ranked_points(result["elpd"]))}

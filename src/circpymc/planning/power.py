@@ -45,7 +45,7 @@ class Power(Finding):
     ----------
     table : DataFrame
         For each number of ``participants`` (in a group) and ``trials`` (for each): the rate of
-        detection, ``power``; the interval's mean ``width``; and, among detections, the share with
+        detection with the true sign, ``power``; the interval's mean ``width``; and, among detections, the share with
         the wrong sign (``sign_error``) and the median of |estimate / truth| (``exaggeration``).
         Each has its Monte Carlo error.
     estimates : DataFrame
@@ -87,8 +87,8 @@ class Power(Finding):
             else " This takes people to be alike; if they differ, it overstates the power."
         )
         return (
-            f"Power for {self.effect} under {self.name}, detected when its {self.prob:.0%} interval excludes 0. "
-            f"{found} {design}.{caution} {self.runs}"
+            f"Power for {self.effect} under {self.name}, detected when its {self.prob:.0%} interval excludes 0 "
+            f"on the true side. {found} {design}.{caution} {self.runs}"
         )
 
 
@@ -137,10 +137,14 @@ def power(
     Returns
     -------
     Power
+
+    Examples
+    --------
+    >>> cp.planning.power(pilot, "alpha_self", participants=[10, 20], replicates=100)
     """
     check_share("target", target)
     check_share("prob", prob)
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     base = experiment(data, model, level, assumed_truth(data, parameters), arguments)
     estimand = _estimand(base.model, effect, groups)
@@ -160,7 +164,7 @@ def power(
         )
     estimates = pd.concat(parts, ignore_index=True)
     table = estimates.groupby(["participants", "trials"]).apply(_score).reset_index()
-    differ = any(each.parameter == effect.partition(":")[0] for each in base.model.structure.effects)
+    differ = any(each.kind == "spread" and each.parameter == effect.partition(":")[0] for each in base.model.quantities)
     return Power(table, estimates, runs, estimand.label, base.model.name, differ, target, prob, seed)
 
 
@@ -203,12 +207,14 @@ def _score(each: pd.DataFrame) -> pd.Series:
     is_detected, width = (each["lower"] > 0) | (each["upper"] < 0), each["upper"] - each["lower"]
     found = each[is_detected & (each["true"] != 0)]
     ratio = found["median"] / found["true"]
+    # With no true effect there is no sign to get right, and the rate is that of false claims.
+    rate = (is_detected & (each["median"] * each["true"] >= 0)).mean()
     # The median's standard error, from the order statistics one standard error to each side.
     ends = ratio.abs().quantile(np.clip(0.5 + np.array([-0.5, 0.5]) / np.sqrt(max(len(found), 1)), 0, 1))
     return pd.Series(
         {
-            "power": is_detected.mean(),
-            "power_se": float(share_error(is_detected.mean(), len(each))),
+            "power": rate,
+            "power_se": float(share_error(rate, len(each))),
             "width": width.mean(),
             "width_se": width.sem(),
             "sign_error": (ratio < 0).mean(),

@@ -106,9 +106,13 @@ def reliability(
     Returns
     -------
     Reliability
+
+    Examples
+    --------
+    >>> cp.planning.reliability(pilot, trials=[105, 210])
     """
     check_share("target", target)
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     base = experiment(data, model, level, assumed_truth(data, parameters), arguments)
     study = base.model.study
@@ -132,7 +136,7 @@ def reliability(
 
 def _score(model: Model, results: list[Result]) -> pd.DataFrame:
     estimates = tabulate(model, results, Tally.of(results))
-    own = estimates[(estimates["kind"] == "participant") & estimates["parameter"].isin(model.regression.terms)]
+    own = estimates[(estimates["kind"] == "participant") & estimates["parameter"].isin(model.free_parameters)]
     values, group = (own[["link_true", "link_mean"]], model.study.group_of_participant[own["position"]])
     true, estimate = (
         (values - values.groupby([own["parameter"], own["replicate"], group]).transform("mean")).to_numpy().T

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from circpymc import analysis, models
-from circpymc.accelerator.arrays import apply
+from circpymc.accelerator.computation import apply
 from circpymc.analysis.describe import Description, describe
 from circpymc.analysis.effects import Effects
 from circpymc.analysis.marginal_effects import MarginalEffects

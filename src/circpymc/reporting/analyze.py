@@ -13,7 +13,8 @@ from circpymc.assembly.model import Model
 from circpymc.data.study import Study
 from circpymc.errors import ConvergenceWarning
 from circpymc.inference.fit import fit, prepare
-from circpymc.inference.result import Fit, load
+from circpymc.inference.load import load
+from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS, CHAPTER_AGENTS
 from circpymc.models.specification import unsuitable
 from circpymc.plots.style import to_bytes
@@ -22,7 +23,7 @@ from circpymc.reporting.folder import Folder, file_stem, open_folder
 from circpymc.reporting.report import TITLE, render
 from circpymc.reporting.sections import Contents
 from circpymc.reporting.tables import to_csv
-from circpymc.sampling.sample import stored_values
+from circpymc.sampling.sample import bytes_on_disk
 from circpymc.validation.compare import compare
 from circpymc.validation.runner import fingerprint
 from circpymc.validation.sbc import sbc
@@ -47,11 +48,7 @@ def analyze(
     levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (len(study.participants) > len(study.groups))
     # Building the largest models first finds any bad request before the folder is touched.
     largest = [prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments) for name in candidates]
-    size = (
-        8
-        * (_BEST_KEPT + len(agents))
-        * max(stored_values(model, settings.first_attempt(2000)) for model, settings in largest)
-    )
+    size = 8 * (_BEST_KEPT + len(agents)) * max(bytes_on_disk(model, settings) // 8 for model, settings in largest)
     settings = {
         "data": fingerprint(
             *study.observed.values(),

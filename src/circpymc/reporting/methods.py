@@ -22,7 +22,7 @@ def methods(contents: Contents) -> str:
     ]
     for name, fit in contents.featured.items():
         lead = "The results reported in full" if fit is best else "The group contrasts"
-        options = describe_options(fit.specification).replace("\n", "; ")
+        options = describe_options(fit.model).replace("\n", "; ")
         sentences.append(f"{lead} are those of {name}" + (f" ({options})." if options else "."))
         if fit.state:
             sentences += [

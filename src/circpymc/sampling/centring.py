@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from circpymc.accelerator.inputs import Key
-from circpymc.assembly.model import Model
+from circpymc.assembly.model import Draws, Model
 from circpymc.assembly.structure import Structure
 from circpymc.formulas.coefficients import Varying
-from circpymc.sampling.density import STEEPNESS, centring_key
+from circpymc.sampling.density import STEEPNESS, centring_key, units_of
 
 _RIDGE = 1e-3
 
@@ -23,25 +23,29 @@ class _Draws(NamedTuple):
     value: np.ndarray
 
 
-def non_centred(model: Model) -> dict[Key, np.ndarray]:
+def non_centred(model: Model, structure: Structure) -> dict[Key, np.ndarray]:
     """The numbers that give the plain non-centred form."""
-    arrays, trials = {}, model.regression.units.trials.total()
-    for factor in model.structure.factors:
-        level = model.own_arrays[Key("unit", factor.axis)]
+    arrays, own, of_units = {}, model.own_arrays, model.regression.units.trials.total()
+    for factor in structure.factors:
         names = ["precision", "pull", "midpoint", *(each.key.name for each in factor.effects if each.leads)]
         for effect in factor.effects:
+            units = units_of(structure, effect)
+            level, column = own[Key(units, factor.axis)], own[Key(units, effect.key.name)]
+            trials = of_units if units == "unit" else np.bincount(own[Key("unit", units)], of_units)
             # These weights regress the units' common part on the effect's column, within each level.
-            column = model.own_arrays[Key("unit", effect.key.name)]
             total = np.bincount(level, trials * column**2)[level]
-            arrays[centring_key(effect, "share")] = trials * column / np.where(total > 0, total, 1)
-            arrays |= {centring_key(effect, name): np.zeros(model.regression.sizes[effect.key]) for name in names}
+            arrays[centring_key(effect, "share", units)] = trials * column / np.where(total > 0, total, 1)
+            arrays |= {centring_key(effect, name): np.zeros(model.sizes[effect.key]) for name in names}
     return arrays
 
 
-def fitted(structure: Structure, conditionals: Sequence[np.ndarray]) -> dict[Key, np.ndarray]:
-    """The numbers that suit the draws of `Density.conditionals`."""
-    triples = zip(structure.effects, *(conditionals[i::3] for i in range(3)), strict=True)
-    draws = {effect: _Draws(*np.broadcast_arrays(mean, sd, mean + sd * score)) for effect, mean, sd, score in triples}
+def fitted(structure: Structure, state: Draws, conditionals: Sequence[np.ndarray]) -> dict[Key, np.ndarray]:
+    """The numbers that suit some states, given what `Density.conditionals` makes of them."""
+    means, sds = conditionals[: len(structure.effects)], conditionals[len(structure.effects) :]
+    draws = {
+        effect: _Draws(*np.broadcast_arrays(mean, sd, mean + sd * state[effect.key]))
+        for effect, mean, sd in zip(structure.effects, means, sds, strict=True)
+    }
     arrays: dict[Key, np.ndarray] = {}
     for factor in structure.factors:
         curves: dict[Varying, np.ndarray] = {}

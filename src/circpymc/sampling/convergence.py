@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from scipy import special
 
 from circpymc.errors import counted
+from circpymc.parallel import chunks, in_threads
+from circpymc.sampling.mixing import mixing
 
 
 class Standard(NamedTuple):
@@ -37,12 +37,21 @@ class Convergence:
     divergences : int
     bfmi : float
         The least E-BFMI of any chain.
+    doubts : tuple of str
+        What else the sampler could not settle.
     """
 
     table: pd.DataFrame
     divergences: int
     bfmi: float
     standard: Standard
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def worst(self) -> dict[str, float]:
+        """The worst value of each diagnostic."""
+        least = {name: float(self.table[name].min()) for name in ("ess_bulk", "ess_tail")}
+        return {"r_hat": float(self.table["r_hat"].max()), **least, "divergences": self.divergences, "bfmi": self.bfmi}
 
     @property
     def ok(self) -> bool:
@@ -63,7 +72,7 @@ class Convergence:
     @property
     def problems(self) -> list[str]:
         """Each failed check, with what to do about it."""
-        problems = self._mixing_problems()
+        problems = [*self.doubts, *self._mixing_problems()]
         if self.divergences:
             problems.append(
                 f"{counted(self.divergences, 'draw')} diverged, so part of the posterior may be missed. Raise "
@@ -107,38 +116,20 @@ class Convergence:
         least = self.table.min()
         return (
             f"converged: R-hat at most {self.table['r_hat'].max():.3f}, bulk ESS at least {least['ess_bulk']:,.0f}, "
-            f"tail ESS at least {least['ess_tail']:,.0f}, no divergences, E-BFMI at least {self.bfmi:.2f}"
-        )
+            f"tail ESS at least {least['ess_tail']:,.0f}"
+        ) + ("" if np.isnan(self.bfmi) else f", no divergences, E-BFMI at least {self.bfmi:.2f}")
 
     __repr__ = __str__
 
 
-def diagnose(values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], standard: Standard) -> Convergence:
+def diagnose(
+    values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], standard: Standard, cores: int = 1
+) -> Convergence:
     """Check the draws of each labelled value, which have the shape (chains, draws)."""
+    draws = list(values.values())
+    parts = list(chunks(len(draws), 2 * draws[0].size)) if draws else []
+    rows = [np.empty((0, 3)), *in_threads(lambda part: mixing(np.stack(draws[part])), parts, cores)]
     with np.errstate(all="ignore"):
-        rows = [_mixing(draws) for draws in values.values()]
-        bfmi = float(np.min(array_stats.bfmi(statistics["energy"]))) if values else np.nan
-    table = pd.DataFrame(rows, index=list(values), columns=["r_hat", "ess_bulk", "ess_tail"], dtype=float)
+        bfmi = float(np.min(array_stats.bfmi(statistics["energy"]))) if "energy" in statistics else np.nan
+    table = pd.DataFrame(np.concatenate(rows), index=list(values), columns=["r_hat", "ess_bulk", "ess_tail"])
     return Convergence(table, int(np.sum(statistics.get("diverging", 0))), bfmi, standard)
-
-
-def _mixing(draws: np.ndarray) -> tuple[float, float, float]:
-    """ArviZ's rank-normalised R-hat, and its bulk and tail ESS, with the ranking done once for all."""
-    half = draws.shape[1] // 2
-    whole, draws = draws, np.hstack([draws[:, :half], draws[:, -half:]])
-    low, median, high = np.quantile(np.sort(whole, axis=None), [0.05, 0.5, 0.95])
-    scores, folded = _normal_scores(draws), _normal_scores(np.abs(draws - median))
-    r_hat = max(array_stats.rhat(each, method="split") for each in (scores, folded)) if len(draws) > 1 else np.nan
-    bulk, *tails = (array_stats.ess(each, method="mean") for each in (scores, draws <= low, draws <= high))
-    return r_hat, bulk, min(tails)
-
-
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(draws, return_inverse=True, return_counts=True)
-    return _scores_of_half_ranks(draws.size)[2 * np.cumsum(counts) - counts + 1][inverse]
-
-
-@lru_cache(maxsize=8)
-def _scores_of_half_ranks(size: int) -> np.ndarray:
-    """Tied draws share their mean rank, which may end in a half."""
-    return special.ndtri((np.arange(2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))

@@ -8,19 +8,19 @@ the non-centred form, and good ones leave the coordinates nearly independent. Th
 follow a sigmoid of each leading effect, which straightens the curve along which w and α trade off.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from circpymc.accelerator.computation import Computation
 from circpymc.accelerator.inputs import Inputs, Key, scatter
-from circpymc.accelerator.program import Program, flatten
+from circpymc.assembly.addition import Addition
 from circpymc.assembly.likelihood import Likelihood
 from circpymc.assembly.structure import Structure
-from circpymc.errors import InputError, listed
 from circpymc.formulas import population
 from circpymc.formulas.coefficients import Varying
 
@@ -28,69 +28,112 @@ STEEPNESS = 1.5
 
 
 class Density(NamedTuple):
-    """Programs of the sampler's position, which is held under the state's own keys.
+    """The sampler's position is held under the state's own keys.
 
     Attributes
     ----------
-    gradient : Program
-        The log-density, then its gradient for each vector of the position.
-    state : Program
-        Each vector of the state.
-    conditionals : Program
-        For each effect in turn: its prior mean and sd given the effects before it, and its score.
+    gradient : Computation
+        From a position, the log-density and then its gradient for each vector of the position.
+    state : Computation
+        From a position, each vector of the state.
+    position : Computation
+        The inverse of `state`.
+    conditionals : Computation
+        From a state, each effect's prior mean given the effects before it; then each one's sd.
     """
 
-    gradient: Program
-    state: Program
-    conditionals: Program
+    gradient: Computation
+    state: Computation
+    position: Computation
+    conditionals: Computation
 
 
-def centring_key(effect: Varying, name: str) -> Key:
+def centring_key(effect: Varying, name: str, axis: str | None = None) -> Key:
     """The key of one of the numbers that set an effect's coordinates."""
-    return Key("unit" if name == "share" else effect.key.axis, f"{effect.key.name}.{name}")
+    return Key(axis or effect.key.axis, f"{effect.key.name}.{name}")
+
+
+def units_of(structure: Structure, effect: Varying) -> str:
+    """The axis on which an effect's parameter is computed."""
+    return structure.axes[effect.parameter] if structure.own_axes else "unit"
+
+
+def position_keys(structure: Structure, addition: Addition | None) -> list[Key]:
+    """The vectors of the position. The effects, which are many, come last."""
+    added = addition.start if addition else ()
+    return [*(each.key for each in structure.blocks), *added, *(each.key for each in structure.effects)]
+
+
+class _Coordinates:
+    """The map between the position and the state, from whichever is given."""
+
+    def __init__(self, structure: Structure, *, from_state: bool) -> None:
+        self.inputs, self._structure, self._from_state = Inputs(), structure, from_state
+        given = population.state_inputs(structure, self.inputs)
+        self.position, self.state = dict(given), dict(given)
+        self.log_priors, self.means, self.sds = [], [], []
+        for block in structure.blocks:
+            if from_state:
+                self.position[block.key] = block.prior.to_position(given[block.key])
+            else:
+                self.state[block.key], log_prior = block.prior.from_position(given[block.key])
+                self.log_priors.append(log_prior)
+        axes = {"own_axes": structure.own_axes}
+        self._common = population.common_parts(structure, self.state, self.inputs, **axes)
+        self._curves: dict[Varying, TensorVariable] = {}
+        self.on_link = population.link_values(structure, self._common, self.state, self.inputs, self._score, **axes)
+
+    def _score(self, effect: Varying, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
+        inputs, units = self.inputs, units_of(self._structure, effect)
+        precision, pull = (inputs.real(*centring_key(effect, name)) for name in ("precision", "pull"))
+        # The data speak of an effect together with the common part beneath it.
+        beneath = inputs.real(*centring_key(effect, "share", units)) * self._common[effect.parameter]
+        centre = scatter(beneath, inputs.index(units, effect.key.axis), like=precision) + mean
+        for leader, curve in self._curves.items():
+            if leader.key.axis == effect.key.axis:
+                pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
+        width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
+        shift = width * sd * (pull - precision * centre)
+        if self._from_state:
+            self.position[effect.key] = self.state[effect.key] / width - shift
+        else:
+            self.state[effect.key] = width * (self.position[effect.key] + shift)
+        z = self.state[effect.key]
+        self.log_priors.append(pt.log(width) - z * z / 2)
+        self.means.append(centre)
+        self.sds.append(sd)
+        if effect.leads:
+            midpoint = inputs.real(*centring_key(effect, "midpoint"))
+            self._curves[effect] = pt.sigmoid(STEEPNESS * (centre + sd * z - midpoint))
+        return z
 
 
 @lru_cache(maxsize=128)
 def density(structure: Structure) -> Density:
     """Build the log-density of a structure."""
-    inputs = Inputs()
-    position = population.state_inputs(structure, inputs)
-    state, terms, conditionals = {}, [], []
-    for block in structure.blocks:
-        state[block.key], log_prior = block.prior.from_position(position[block.key])
-        terms.append(log_prior)
-    common = population.common_parts(structure, state, inputs)
+    forth, back = _Coordinates(structure, from_state=False), _Coordinates(structure, from_state=True)
 
-    curves: dict[Varying, TensorVariable] = {}
+    def computation(coordinates: _Coordinates, outputs: list[TensorVariable]) -> Computation:
+        return Computation(coordinates.inputs, outputs, accelerate=structure.kernel)
 
-    def score(effect: Varying, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
-        precision, pull, share = (inputs.real(*centring_key(effect, name)) for name in ("precision", "pull", "share"))
-        # The data speak of an effect together with the common part beneath it.
-        anchor = scatter(share * common[effect.parameter], inputs.index("unit", effect.key.axis), like=precision)
-        for leader, curve in curves.items():
-            if leader.key.axis == effect.key.axis:
-                pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
-        width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
-        z = state[effect.key] = width * (position[effect.key] + width * sd * (pull - precision * (anchor + mean)))
-        terms.append(pt.log(width) - z * z / 2)
-        conditionals.extend([anchor + mean, sd, z])
-        if effect.leads:
-            midpoint = inputs.real(*centring_key(effect, "midpoint"))
-            curves[effect] = pt.sigmoid(STEEPNESS * (anchor + mean + sd * z - midpoint))
-        return z
-
-    on_link = population.link_values(structure, common, state, inputs, score)
-    likelihood = Likelihood(structure, on_link, inputs)
-    terms.append(inputs.real("cell", "trials") * likelihood.log_density())
-    used = set(ancestors([likelihood.belief, *likelihood.arguments], blockers=on_link.values()))
-    if unused := [name for name, value in on_link.items() if value not in used]:
-        raise InputError(
-            f"The agent {structure.agent.name!r} never uses {listed(unused)}. Remove that parameter, or use it."
-        )
-    total = sum(term.sum() for term in terms)
-    gradient = pytensor.grad(total, list(position.values()))
     return Density(
-        flatten(inputs, [total, *gradient]),
-        flatten(inputs, [state[key] for key in structure.keys]),
-        flatten(inputs, conditionals),
+        gradient(structure),
+        computation(forth, [forth.state[key] for key in structure.keys]),
+        computation(back, [back.position[key] for key in structure.keys]),
+        computation(back, [*back.means, *back.sds]),
     )
+
+
+def gradient(
+    structure: Structure, addition: Addition | None = None, lengths: Mapping[str, int] | None = None
+) -> Computation:
+    """The log-density and its gradient. With an addition it serves the `lengths` of one study alone."""
+    coordinates = _Coordinates(structure, from_state=False)
+    inputs = coordinates.inputs
+    likelihood = Likelihood(structure, coordinates.on_link, inputs)
+    (by_cell,) = likelihood.on_cells([likelihood.log_density()])
+    total = sum(term.sum() for term in (*coordinates.log_priors, inputs.real("cell", "trials") * by_cell))
+    if addition is not None:
+        total = total + addition.log_density(coordinates.state, inputs)
+    slopes = pytensor.grad(total, [inputs.real(*key) for key in position_keys(structure, addition)])
+    return Computation(inputs, [total, *slopes], accelerate=structure.kernel, lengths=lengths)

@@ -1,4 +1,4 @@
-"""Running nutpie's NUTS on a compiled kernel."""
+"""Running nutpie's NUTS."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import nutpie
 import pyarrow
-from nutpie.compile_pymc import CompiledPyMCModel
 
-from circpymc.accelerator.kernel import BoundKernel, position_copier
+from circpymc.accelerator.handover import as_nutpie_model
+from circpymc.accelerator.target import Target
 from circpymc.errors import SamplingError
+from circpymc.sampling.modes import IMPOSSIBLE
 from circpymc.sampling.settings import Run
 
 # nutpie's names, and ArviZ's for the same statistics.
@@ -33,18 +34,9 @@ class Chains(NamedTuple):
 
 
 def run_nuts(
-    kernel: BoundKernel,
-    start: Callable[[np.random.Generator], np.ndarray],
-    run: Run,
-    advance: Callable[[float], None],
-    depth: int | None = None,
+    target: Target, start: Callable[[np.random.Generator], np.ndarray], run: Run, advance: Callable[[float], None]
 ) -> Chains:
-    """Sample positions, calling `advance` with the share of the work that is done.
-
-    With a `depth`, every trajectory has that many doublings, whether or not it turns.
-    """
-    # nutpie's mindepth alone biases the draws: it checks later subtrees for U-turns, but not the first.
-    lengths = {} if depth is None else {"mindepth": depth, "maxdepth": depth}
+    """Sample positions, calling `advance` with the share of the work that is done."""
     tune, draws, chains = run.tune, run.draws * run.thin, run.chains
     done = [0.0]
 
@@ -53,7 +45,7 @@ def run_nuts(
 
     try:
         sampler = nutpie.sample(
-            _as_nutpie_model(kernel, start),
+            as_nutpie_model(target, lambda seed: start(np.random.default_rng(seed))),
             tune=tune,
             draws=draws,
             chains=chains,
@@ -64,26 +56,26 @@ def run_nuts(
             progress_callback=note_progress,
             return_raw_trace=True,
             blocking=False,
-            **lengths,
         )
         positions, statistics = _wait(sampler, lambda: advance(done[0])).get_arrow_trace()
     except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        # nutpie raises the same error when it cannot start its threads.
         raise SamplingError(
-            "The sampler could not run: it found no values that make these responses possible. Check any "
-            f"fixed values, priors and custom agent against the data. ({str(error).splitlines()[0]})"
+            f"{IMPOSSIBLE} ({cause})" if "initial" in str(error).lower() else f"The sampler failed: {cause}"
         ) from error
 
     def after_warmup(batch: Any, name: str) -> Any:
         return pyarrow.array(batch.column(name)).slice(tune)
 
-    values = np.empty((kernel.size, chains, run.draws))
+    values = np.empty((target.size, chains, run.draws))
     for chain, batch in enumerate(positions):
         values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
     every = {
         ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics])
         for theirs, ours in STATISTICS.items()
     }
-    return Chains(values.reshape(kernel.size, -1), every)
+    return Chains(values.reshape(target.size, -1), every)
 
 
 def _wait(sampler: Any, tick: Callable[[], None]) -> Any:
@@ -97,23 +89,3 @@ def _wait(sampler: Any, tick: Callable[[], None]) -> Any:
     except KeyboardInterrupt:
         sampler.cancel()
         raise
-
-
-def _as_nutpie_model(kernel: BoundKernel, start: Callable[[np.random.Generator], np.ndarray]) -> CompiledPyMCModel:
-    """nutpie's record of a compiled model, which takes any pair of C functions."""
-    return CompiledPyMCModel(
-        compiled_logp_func=kernel.function,
-        compiled_expand_func=position_copier(),
-        initial_point_func=lambda seed: start(np.random.default_rng(seed)),
-        user_data=kernel.table,
-        n_expanded=kernel.size,
-        shape_info=(["position"], [slice(0, kernel.size)], [(kernel.size,)]),
-        _n_dim=kernel.size,
-        _shapes={"position": (kernel.size,)},
-        _coords={},
-        dims={},
-        shared_data={},
-        shared_var_keys={},
-        logp_func=kernel,
-        expand_func=None,
-    )

@@ -12,19 +12,51 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from circpymc.accelerator.computation import apply
 from circpymc.accelerator.inputs import Key
-from circpymc.assembly.model import Model
-from circpymc.assembly.pymc_model import pymc_model
+from circpymc.assembly.model import Draws, Model, take_draws
+from circpymc.assembly.pymc_model import origin_of, pymc_model
 from circpymc.errors import InputError
 from circpymc.models.agents import AGENTS
+from circpymc.models.options import Options
 from circpymc.models.priors import Prior
-from circpymc.models.specification import Options
+from circpymc.sampling.explorer import Explorer
 from circpymc.sampling.nuts import STATISTICS, Chains
+from circpymc.sampling.posterior import Posterior
 from circpymc.sampling.settings import Run
 
+_NAMES = {"pymc": "PyMC", "numpyro": "NumPyro", "bambi": "Bambi and nutpie"}
 
-def run_other_sampler(model: Model, run: Run) -> Chains:
-    """Draw states with PyMC's NUTS, NumPyro's, or Bambi."""
+
+class OtherSampler:
+    """Stands in for an `Explorer`, whose search tells PyMC's chains where to begin, and whose jumps follow."""
+
+    has_moved, doubts = False, ()
+
+    def __init__(self, explorer: Explorer, posterior: Posterior, sampler: str) -> None:
+        self._explorer, self._posterior, self._sampler = explorer, posterior, sampler
+        self._last: Draws | None = None
+
+    @property
+    def method(self) -> str:
+        """The algorithm, in words."""
+        return self._explorer.with_jumps(f"NUTS ({_NAMES[self._sampler]})")
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was found about modes."""
+        return self._explorer.remarks
+
+    def draw(self, run: Run) -> Chains:
+        """The states of one run. Each chain goes on from where it was, so that none is lost."""
+        posterior = self._posterior
+        starts = self._last or posterior.state(self._explorer.starts(run.chains).T)
+        state, statistics = _run(posterior.model, starts, run)
+        self._last = take_draws(state, slice(run.draws - 1, None, run.draws))
+        return self._explorer.finished(Chains(posterior.positions(state), statistics), posterior, run)
+
+
+def _run(model: Model, starts: Draws, run: Run) -> Chains:
     if run.sampler == "numpyro" and find_spec("numpyro") is None:
         raise InputError("sampler='numpyro' needs NumPyro. Install it with: pip install numpyro")
     arguments = {
@@ -43,7 +75,14 @@ def run_other_sampler(model: Model, run: Run) -> Chains:
         else:
             names = [key.name for key in model.structure.keys]
             built = pymc_model(model, collapse=True)
-            tree = pm.sample(model=built, nuts_sampler=run.sampler, var_names=names, **arguments)
+            values = dict(starts) | {
+                each.key: apply(each.prior.value, starts[each.key]) for each in model.structure.blocks
+            }
+            random = origin_of(built).random
+            initial = [
+                {random[key].name: each[:, i].astype(float) for key, each in values.items()} for i in range(run.chains)
+            ]
+            tree = pm.sample(model=built, initvals=initial, nuts_sampler=run.sampler, var_names=names, **arguments)
             state = {key: _flat(tree.posterior[key.name]) for key in model.structure.keys}
     if tree.posterior.sizes["chain"] * tree.posterior.sizes["draw"] < run.chains * run.draws * run.thin:
         raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
@@ -77,7 +116,9 @@ def _run_bambi(model: Model, arguments: dict[str, Any]) -> tuple[xr.DataTree, di
     import bambi
 
     structure, regression = model.structure, model.regression
-    if structure.agent != AGENTS["glm"] or model.specification.options != Options(correlated=False, response="choice"):
+    if structure.agent != AGENTS["glm"] or model.specification.options != Options(
+        alpha_floor=model.specification.options.alpha_floor, correlated=False, response="choice"
+    ):
         raise InputError(
             "sampler='bambi' fits model='glm' to choices, at any level, with independent effects and no other options."
         )

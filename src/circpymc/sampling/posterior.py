@@ -2,70 +2,115 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from circpymc.accelerator.arrays import run
+from circpymc.accelerator.computation import Computation
 from circpymc.accelerator.inputs import Key
-from circpymc.accelerator.kernel import BoundKernel, compile_kernel
-from circpymc.assembly.collapsing import interleaved, with_twins
-from circpymc.assembly.model import Model, take_draws
+from circpymc.accelerator.target import General, Target, checked_kernel, split
+from circpymc.assembly.addition import Addition
+from circpymc.assembly.model import Draws, Model, count_draws, take_draws
+from circpymc.assembly.structure import Structure
 from circpymc.models.responses import Observed
 from circpymc.parallel import chunks
 from circpymc.sampling import centring
-from circpymc.sampling.density import Density, density
+from circpymc.sampling.arranging import arranged, specialised
+from circpymc.sampling.density import Density, density, gradient, position_keys
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A model and its outcomes, in one choice of coordinates (see `circpymc.sampling.density`)."""
+    """A model and its responses, in one choice of coordinates (see `circpymc.sampling.density`).
+
+    Attributes
+    ----------
+    sizes : dict
+        The length of each vector of the position.
+    centre, reach : ndarray
+        The middle and the half-width of the box in which chains begin.
+    kept : ndarray
+        Whether each trial counts.
+    """
 
     model: Model
+    observed: Observed
+    kept: np.ndarray
+    structure: Structure
     density: Density
     arrays: Mapping[Key, np.ndarray]
+    sizes: Mapping[Key, int]
     centre: np.ndarray
     reach: np.ndarray
+    is_general: bool = False
 
     @classmethod
-    def of(cls, model: Model, observed: Observed, keep: np.ndarray | None = None) -> "Posterior":
+    def of(
+        cls, model: Model, observed: Observed, keep: np.ndarray | None = None, addition: Addition | None = None
+    ) -> "Posterior":
         """The posterior given the trials in `keep`, or all, in non-centred coordinates."""
-        cells = model.collapse(observed)
-        arrays = interleaved(cells.arrays if keep is None else cells.keeping(keep))
-        arrays, sizes = arrays | centring.non_centred(model), model.regression.sizes
+        structure = specialised(model)
+        cells, kept = model.collapse(observed, structure=structure), ~np.isnan(observed[model.response.observes[0]])
+        kept = kept if keep is None else kept & keep
+        arrays = arranged(structure, cells.arrays if kept.all() else cells.keeping(kept))
+        arrays |= centring.non_centred(model, structure)
+        added = {key: each.ravel() for key, each in addition.start.items()} if addition else {}
+        sizes = {
+            key: len(added[key]) if key in added else model.sizes[key] for key in position_keys(structure, addition)
+        }
+        graphs = density(structure)
+        if addition is not None:
+            arrays |= addition.arrays
+            lengths = {key.axis: len(each) for key, each in arrays.items()} | {key.axis: n for key, n in sizes.items()}
+            graphs = graphs._replace(gradient=gradient(structure, addition, lengths))
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
-        starts = model.response.start(model.response.outcome(observed))
-        boxes = dict.fromkeys(model.structure.keys, (0.0, 0.5))
-        boxes |= {each.baseline.key: (starts.get(each.parameter, 0.0), 1.0) for each in model.structure.predictors}
-        boxes |= {effect.spread.key: (-1.0, 0.5) for effect in model.structure.effects}
-        centre, reach = np.repeat(list(boxes.values()), [sizes[key] for key in boxes], axis=0).T
-        return cls(
-            model, density(with_twins(model.structure, list(model.study.sources.values()))), arrays, centre, reach
-        )
+        starts = model.response.start(observed)
+        boxes = {key: (added.get(key, 0.0), 0.5) for key in sizes}
+        boxes |= {key: (starts.get(name, 0.0), 1.0) for name, key in model.baselines.items()}
+        boxes |= {effect.spread.key: (-0.7, 0.5) for effect in structure.effects}
+        centre, reach = (np.concatenate([np.broadcast_to(boxes[key][i], sizes[key]) for key in sizes]) for i in (0, 1))
+        return cls(model, observed, kept, structure, graphs, arrays, sizes, centre, reach)
 
-    def kernel(self) -> BoundKernel:
-        """The compiled log-density."""
-        structure, sizes = self.model.structure, self.model.regression.sizes
-        compiled = compile_kernel(self.density.gradient, tuple(structure.keys))
-        return compiled.bind(self.arrays, [sizes[key] for key in structure.keys])
+    @cached_property
+    def target(self) -> Target:
+        """The compiled log-density. Raises `KernelError` if that is to be a kernel, and cannot."""
+        if self.is_general:
+            return General(self.density.gradient, self.sizes, self.arrays)
+        rng = np.random.default_rng(0)
+        probe = self.centre + self.reach * rng.uniform(-1, 1, len(self.centre))
+        return checked_kernel(self.density.gradient, self.sizes, self.arrays, probe)
 
-    def start(self, rng: np.random.Generator) -> np.ndarray:
-        """A position at which to begin a chain."""
-        return self.centre + self.reach * rng.uniform(-1, 1, len(self.centre))
+    def places(self, keys: list[Key]) -> np.ndarray:
+        """Where some vectors lie in the position."""
+        whole = split(np.arange(len(self.centre)), self.sizes)
+        return np.concatenate([np.zeros(0, int), *(whole[key] for key in keys)])
 
     def state(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
-        """The states at positions of shape (length, draws), written over those positions."""
-        vectors, program = self._split(positions), self.density.state
-        for part in chunks(positions.shape[1], max(map(len, vectors.values()))):
-            results = [result.copy() for result in run(program, {**self.arrays, **take_draws(vectors, part)})]
-            for vector, result in zip(vectors.values(), results, strict=True):
-                vector[:, part] = result
-        return vectors
+        """The states at positions of shape (length, draws). The many effects are held in single precision."""
+        effects = {each.key for each in self.structure.effects}
+        state = {
+            key: np.empty((size, positions.shape[1]), "f4" if key in effects else "f8")
+            for key, size in self.sizes.items()
+        }
+        self._convert(self.density.state, split(positions, self.sizes), state)
+        return state
 
-    def recentred(self, positions: np.ndarray) -> "Posterior":
+    def positions(self, state: Draws) -> np.ndarray:
+        """The inverse of `state`."""
+        positions = np.empty((len(self.centre), count_draws(state)))
+        self._convert(self.density.position, state, split(positions, self.sizes))
+        return positions
+
+    def _convert(self, computation: Computation, given: Draws, into: Draws) -> None:
+        for part in chunks(count_draws(given), max(self.sizes.values())):
+            some = take_draws(given, part)
+            results = dict(zip(self.structure.keys, computation({**self.arrays, **some}), strict=True))
+            for key, vector in into.items():
+                vector[:, part] = results.get(key, some[key])
+
+    def recentred(self, state: Draws) -> "Posterior":
         """The same posterior, in coordinates fitted to some of its draws."""
-        conditionals = run(self.density.conditionals, {**self.arrays, **self._split(positions)})
-        return replace(self, arrays={**self.arrays, **centring.fitted(self.model.structure, conditionals)})
-
-    def _split(self, positions: np.ndarray) -> dict[Key, np.ndarray]:
-        keys, sizes = self.model.structure.keys, self.model.regression.sizes
-        return dict(zip(keys, np.split(positions, np.cumsum([sizes[key] for key in keys])[:-1]), strict=True))
+        if not self.structure.effects:
+            return self
+        conditionals = self.density.conditionals({**self.arrays, **state})
+        return replace(self, arrays={**self.arrays, **centring.fitted(self.structure, state, conditionals)})

@@ -1,37 +1,52 @@
 """Drawing from a model's posterior until the draws pass their checks."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from circpymc import limits
+from circpymc.accelerator.computation import ASKED_FOR
 from circpymc.accelerator.inputs import Key
+from circpymc.accelerator.target import DISAGREED, KernelError
+from circpymc.assembly.addition import Addition
 from circpymc.assembly.model import Model
+from circpymc.errors import GeneralPathWarning
 from circpymc.models.responses import Observed
 from circpymc.progress import SILENT, Progress
 from circpymc.sampling.convergence import FOR_FITS, FOR_REPLICATES, Convergence, diagnose
-from circpymc.sampling.nuts import Chains, run_nuts
+from circpymc.sampling.explorer import Explorer
+from circpymc.sampling.nuts import Chains
 from circpymc.sampling.posterior import Posterior
 from circpymc.sampling.settings import Run, Settings, child_seed
 
-_DRAWS_FOR_COORDINATES = 1000
-# NUTS stops when the many participants' effects turn, before the spreads have moved far. So trajectories
-# get a fixed length, unless the pilot's long ones or a high target_accept show that it would be too short.
-_FIXED_DEPTH = 5
-_FIXED_UP_TO_ACCEPT = 0.9
+_DRAWS, _DRAWS_OF_A_REPLICATE = 1000, 500
 
 
 class Sample(NamedTuple):
-    """Posterior draws. Arrays of `state` and `values` have the shape (length, chains × draws)."""
+    """Posterior draws. Arrays of `state` and `values` have the shape (length, chains × draws).
+
+    `history` holds each run's settings and worst diagnostics, `remarks` what was found about modes,
+    and `added` the draws of another package's variables.
+    """
 
     state: Mapping[Key, np.ndarray]
     values: Mapping[str, np.ndarray]
     statistics: Mapping[str, np.ndarray]
     run: Run
     convergence: Convergence
+    history: tuple[dict[str, Any], ...] = ()
+    remarks: tuple[str, ...] = ()
+    added: xr.Dataset | None = None
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether the added variables shaped the posterior."""
+        return self.added is not None and bool(self.added.attrs["has_density"])
 
 
 def sample(
@@ -42,38 +57,85 @@ def sample(
     *,
     keep: np.ndarray | None = None,
     is_replicate: bool = False,
+    addition: Addition | None = None,
 ) -> Sample:
-    """Sample a model given each trial's observed, leaving out any trials not in `keep`.
+    """Sample a model given each trial's responses, leaving out any trials not in `keep`.
 
     A replicate, one of many simulated fits, takes fewer draws and meets a looser standard, which
     is not applied to participants' own values.
     """
-    run = settings.first_attempt(500 if is_replicate else 2000 if model.structure.effects else 1000)
-    if not model.structure.keys:
+    run = settings.first_attempt(_DRAWS_OF_A_REPLICATE if is_replicate else _DRAWS)
+    if not model.has_parameters and addition is None:
         return Sample({}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS))
-    limits.check_limit(
-        "stored values",
-        stored_values(model, run),
-        limits.STORED_VALUES,
-        "Ask for fewer draws, warm-up draws or chains.",
-    )
-    draw = _with_kernel(model, observed, keep, run, progress) if run.sampler == "nutpie" else _with_other_sampler(model)
-    kept, missing = None, run.draws
+    check_size(model, settings)
+    progress.stage("compiling")
+    posterior, general = _compiled(model, observed, keep, addition)
+    explorer: Any = Explorer(posterior, run, progress)
+    if run.sampler not in ("auto", "nutpie"):
+        from circpymc.sampling.other_samplers import OtherSampler
+
+        explorer, general = OtherSampler(explorer, posterior, run.sampler), ""
+    kept, missing, history = None, run.draws, []
     while True:
-        progress.stage("sampling" if run.attempt == 1 else "sampling again" if kept is None else "sampling further")
-        state, every = draw(replace(run, draws=missing, seed=child_seed(run.seed, run.attempt)))
+        state, every = explorer.draw(replace(run, draws=missing, seed=child_seed(run.seed, run.attempt)))
+        if kept is not None and explorer.has_moved:
+            # The earlier draws were of other regions, or in other shares.
+            kept, missing = None, run.draws
+            continue
         state, statistics = _joined(kept, Chains(state, _thinned(every, run.thin)), run.chains)
         progress.stage("checking convergence")
-        values = model.report(state)
-        convergence = _check(model, values, every, is_replicate=is_replicate)
+        added = None if addition is None else addition.report(state, run.chains)
+        values, run = model.report(state), replace(run, method=explorer.method, general=general)
+        convergence = check(model, values, added, every, run, is_replicate=is_replicate)
+        convergence = replace(convergence, doubts=tuple(explorer.doubts))
+        history.append(record(run, convergence))
         following = None if convergence.ok else settings.next_attempt(run, convergence)
-        if following is None or stored_values(model, following) > limits.STORED_VALUES:
-            return Sample(state, values, statistics, run, convergence)
+        if following is None:
+            own = {key: state[key] for key in model.structure.keys}
+            return Sample(own, values, statistics, run, convergence, tuple(history), tuple(explorer.remarks), added)
         # Draws that were only too few are thinned as the next run will be, and keep their place in each chain.
         worth = run.draws * run.thin // following.thin if convergence.is_only_short else 0
         kept = _spaced(Chains(state, statistics), run, worth) if worth else None
         run, missing = following, run.draws - worth
         del state, values
+
+
+def _compiled(model: Model, *given: Any) -> tuple[Posterior, str]:
+    """The posterior with its target made, and the reason if that is on the general path."""
+    posterior = Posterior.of(model, *given)
+    try:
+        posterior.target  # noqa: B018
+    except KernelError as error:
+        if str(error) != ASKED_FOR:
+            warnings.warn(
+                f"{model.name} takes the general path, which is slower: {error}.", GeneralPathWarning, stacklevel=4
+            )
+        if str(error) == DISAGREED:
+            posterior = Posterior.of(model.without_kernel(), *given)
+        return replace(posterior, is_general=True), str(error)
+    return posterior, ""
+
+
+def record(run: Run, convergence: Convergence) -> dict[str, Any]:
+    """A run's settings and worst diagnostics."""
+    settings = {name: getattr(run, name) for name in ("method", "draws", "thin", "target_accept")}
+    return settings | convergence.worst | {"passed": convergence.ok}
+
+
+def check_size(model: Model, settings: Settings) -> None:
+    """Refuse a fit whose draws would be past the limit."""
+    limits.check_limit(
+        "stored values", _stored(model, settings), limits.STORED_VALUES, "Ask for fewer draws or chains."
+    )
+
+
+def bytes_on_disk(model: Model, settings: Settings) -> int:
+    """About how large a fit's file will be: its state, its reported values and its trials."""
+    return 16 * _stored(model, settings) + 64 * len(model.study)
+
+
+def _stored(model: Model, settings: Settings) -> int:
+    return sum(model.sizes.values()) * settings.chains * (settings.draws or _DRAWS)
 
 
 def _spaced(drawn: Chains, run: Run, draws: int) -> Chains:
@@ -98,58 +160,39 @@ def _joined(earlier: Chains | None, later: Chains, chains: int) -> Chains:
     )
 
 
-def _check(
-    model: Model, values: Mapping[str, np.ndarray], statistics: Mapping[str, np.ndarray], *, is_replicate: bool = False
+def check(
+    model: Model,
+    values: Mapping[str, np.ndarray],
+    added: xr.Dataset | None,
+    statistics: Mapping[str, np.ndarray],
+    run: Run,
+    *,
+    is_replicate: bool = False,
 ) -> Convergence:
-    """Diagnose what `Model.report` gave."""
+    """Diagnose what `Model.report` gave, and any added variable that is not constant."""
     labelled = {
-        label: draws.reshape(len(statistics["energy"]), -1)
+        label: draws.reshape(run.chains, -1)
         for each in (model.headline if is_replicate else model.quantities)
         for label, draws in zip(model.labels(each), values[each.name], strict=True)
     }
-    return diagnose(labelled, statistics, FOR_REPLICATES if is_replicate else FOR_FITS)
+    labelled |= {label: draws.reshape(run.chains, -1) for label, draws in elements(added).items() if np.ptp(draws)}
+    return diagnose(labelled, statistics, FOR_REPLICATES if is_replicate else FOR_FITS, run.cores)
+
+
+def elements(added: xr.Dataset | None) -> dict[str, np.ndarray]:
+    """The draws of each element of the added variables, under labels such as 'slope[patient]'."""
+    found = {}
+    for name, variable in {} if added is None else added.data_vars.items():
+        labels = product(*(variable[dim].values for dim in variable.dims[2:]))
+        columns = variable.values.reshape(variable.shape[0] * variable.shape[1], -1).T.astype(float)
+        found |= {
+            f"{name}[{', '.join(map(str, label))}]" if label else str(name): each
+            for label, each in zip(labels, columns, strict=True)
+        }
+    return found
 
 
 def _thinned(statistics: Mapping[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
     """The statistics of the draws that are kept, which inherit the divergences of those that are not."""
     diverging = statistics["diverging"].reshape(len(statistics["diverging"]), -1, thin).any(axis=2)
     return {name: values[:, ::thin] for name, values in statistics.items()} | {"diverging": diverging}
-
-
-def stored_values(model: Model, run: Run) -> int:
-    """How many numbers a run holds at once: the sampler's, and the draws that are kept of them."""
-    return sum(model.regression.sizes.values()) * run.chains * (run.draws * (1 + run.thin) + run.tune)
-
-
-def _with_kernel(
-    model: Model, observed: Observed, keep: np.ndarray | None, first: Run, progress: Progress
-) -> Callable[[Run], Chains]:
-    """A sampler that fits its coordinates to a short pilot run, and afterwards to its last run."""
-    progress.stage("compiling")
-    posterior = Posterior.of(model, observed, keep)
-    kernel, seen, depth = posterior.kernel(), None, None
-    if model.structure.effects:
-        progress.stage("choosing coordinates")
-        pilot = replace(first, tune=150, draws=150, chains=2, target_accept=0.8, seed=child_seed(first.seed, 0))
-        seen, statistics = run_nuts(kernel, posterior.start, pilot, progress.advance)
-        depth = _FIXED_DEPTH if np.median(statistics["tree_depth"]) <= _FIXED_DEPTH + 1 else None
-
-    def draw(run: Run) -> Chains:
-        nonlocal posterior, kernel, seen
-        if seen is not None:
-            posterior = posterior.recentred(seen)
-            kernel = posterior.kernel()
-        positions, statistics = run_nuts(
-            kernel, posterior.start, run, progress.advance, depth if run.target_accept <= _FIXED_UP_TO_ACCEPT else None
-        )
-        if seen is not None:
-            seen = positions[:, :: max(1, positions.shape[1] // _DRAWS_FOR_COORDINATES)].copy()
-        return Chains(posterior.state(positions), statistics)
-
-    return draw
-
-
-def _with_other_sampler(model: Model) -> Callable[[Run], Chains]:
-    from circpymc.sampling.other_samplers import run_other_sampler
-
-    return partial(run_other_sampler, model)

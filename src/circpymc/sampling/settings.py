@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass, fields, replace
+from enum import IntEnum
 from typing import Any
 
 import joblib
@@ -10,9 +11,11 @@ import numpy as np
 from circpymc.errors import check_choice, check_count, check_share
 from circpymc.sampling.convergence import Convergence
 
-SAMPLERS = ("nutpie", "pymc", "numpyro", "bambi")
+EXTERNAL = "external"
+SAMPLERS = ("auto", "nutpie", "pymc", "numpyro", "bambi")
 _TARGETS = (0.85, 0.95, 0.99, 0.999)
-_LONGEST = 12
+_MOST_RUNS = 6
+_LONGEST = 24
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Settings:
     cores: int | None = None
     seed: int | None = None
     target_accept: float | None = None
-    sampler: str = "nutpie"
+    sampler: str = "auto"
 
     def __post_init__(self) -> None:
         check_choice("sampler", self.sampler, SAMPLERS)
@@ -58,15 +61,15 @@ class Settings:
 
     def next_attempt(self, last: "Run", convergence: Convergence) -> "Run | None":
         """A longer or more careful run, if the user has left open something that could mend the last."""
-        if last.attempt == len(_TARGETS) or last.chains == 1:
+        if last.attempt == _MOST_RUNS or last.chains == 1:
             return None
         changes: dict[str, Any] = {}
-        if convergence.divergences and self.target_accept is None:
-            changes["target_accept"] = _TARGETS[last.attempt]
-        if not convergence.is_mixed and self.draws is None and last.thin < _LONGEST:
+        if convergence.divergences and self.target_accept is None and last.target_accept < _TARGETS[-1]:
+            changes["target_accept"] = _TARGETS[_TARGETS.index(last.target_accept) + 1]
+        if (not convergence.is_mixed or convergence.doubts) and self.draws is None and last.thin < _LONGEST:
             # R-hat passes dependably only at over twice the least effective sample size.
             wanted = 2.2 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
-            changes["thin"] = min(round(last.thin * float(np.clip(wanted, 1.5, 5))), _LONGEST)
+            changes["thin"] = min(round(last.thin * float(np.clip(wanted, 1.5, 4))), _LONGEST)
         tune = last.tune if convergence.is_only_short else self.tune or 1000
         return replace(last, **changes, tune=tune, attempt=last.attempt + 1) if changes else None
 
@@ -78,7 +81,8 @@ SETTING_NAMES = [each.name for each in fields(Settings)]
 class Run:
     """The settings that a fit's draws were made with.
 
-    One draw in every `thin` was kept, and `attempt` counts the runs that it took.
+    One draw in every `thin` was kept, and `attempt` counts the runs that it took. `method` names
+    the algorithm, and `general` says why the kernel was not used, if it was not.
     """
 
     draws: int
@@ -90,13 +94,18 @@ class Run:
     sampler: str
     thin: int = 1
     attempt: int = 1
+    method: str = ""
+    general: str = ""
 
     def __str__(self) -> str:
         retried = f" (after {self.attempt} runs, since fewer failed the checks)" if self.attempt > 1 else ""
+        general = f"; on the general path, since {self.general}" if self.general else ""
+        if self.sampler == EXTERNAL:
+            return f"{self.chains} chains of {self.draws:,} draws, by {self.method}"
         kept = f" (one kept in {self.thin})" if self.thin > 1 else ""
         return (
-            f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, with {self.sampler}, "
-            f"target_accept {self.target_accept:g}, seed {self.seed}{retried}"
+            f"{self.chains} chains of {self.draws:,} draws{kept} after {self.tune:,} of warm-up, by {self.method}, "
+            f"target_accept {self.target_accept:g}, seed {self.seed}{retried}{general}"
         )
 
 
@@ -106,6 +115,18 @@ def fresh_seed(seed: int | None) -> int:
         return secrets.randbits(31)
     check_count("seed", seed, 0)
     return int(seed)
+
+
+class Stream(IntEnum):
+    """The jobs that draw random numbers from a fit's seed, beside its runs, which are numbered from 1."""
+
+    EXPLORING = 0
+    REFITS = 100
+    INTEGRATION = 101
+    NEW_PEOPLE = 102
+    PREDICTIVE = 103
+    PRIOR = 104
+    ARVIZ = 105
 
 
 def child_seed(seed: int, *path: int) -> int:

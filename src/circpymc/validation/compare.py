@@ -8,6 +8,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
 
 from circpymc.data.curves import evidence_levels
 from circpymc.data.distinct import distinct
@@ -15,16 +16,13 @@ from circpymc.data.study import Study
 from circpymc.errors import InputError, check_choice, listed
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
-from circpymc.validation.loo import loo, standard_error
+from circpymc.validation.loo import loo, loo_of_choices, standard_error, usual_point
 from circpymc.validation.loo_participants import loo_participants
 
 type Fits = Fit | Mapping[str, Fit] | Sequence[Fit]
 
-_FEWEST_POINTS = 10
-_IMPOSSIBLE_CAUSE = (
-    "A response faster than any plausible non-decision time does this. Remove anticipations, or let "
-    "non_decision_time vary between people."
-)
+_SMALLEST_LEAD, _CLEAR_AT = 4, 0.977
+_IMPOSSIBLE_CAUSE = "A response faster than any plausible non-decision time does this. Fit with outliers=True."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,14 +32,17 @@ class Comparison(Finding):
     Attributes
     ----------
     table : DataFrame
-        Best first: ``elpd``, ``se``, ``p_loo``, ``elpd_diff`` from the best and its ``dse``, the
-        stacking ``weight``, and how many pointwise values are ``unreliable``.
+        Best first: ``elpd``, ``se``, ``p_loo``, ``elpd_diff`` from the best, the stacking ``weight``, and
+        how many pointwise values are ``unreliable``. ``dse`` is the difference's error over people, where
+        there are several, and ``dse_trials`` that over the trials or sequences.
     pointwise : DataFrame
-        Each fit's elpd for each trial, or for each participant.
+        Each fit's elpd for each trial, sequence or participant.
     by_group, by_participant : DataFrame
         The elpd and its difference from the best fit's, within each.
     by_evidence : DataFrame
         The mean difference for each trial, at each level of each source's evidence.
+    on_choices : bool
+        Whether the fits model different responses, and were judged on the choices that they share.
     """
 
     pointwise: pd.DataFrame
@@ -49,6 +50,8 @@ class Comparison(Finding):
     by_participant: pd.DataFrame
     by_evidence: pd.DataFrame
     leave_out: str
+    study: Study
+    on_choices: bool = False
 
     @property
     def best(self) -> str:
@@ -56,20 +59,33 @@ class Comparison(Finding):
         return str(self.table.index[0])
 
     @property
+    def close(self) -> list[str]:
+        """The other fits that the data do not separate from the best.
+
+        A clear lead is over 4, and over two standard errors: more, by Student's t, where those rest on few people.
+        """
+        rest, people = self.table.iloc[1:], len(self.study.participants)
+        count = max(people if people > 1 else len(self.pointwise), 2)
+        margin = stats.t.ppf(_CLEAR_AT, count - 1) * np.sqrt(count / (count - 1)) * rest["dse"]
+        is_clear = -rest["elpd_diff"] > np.maximum(np.maximum(margin, 2 * rest["dse_trials"]), _SMALLEST_LEAD)
+        return list(rest.index[~is_clear])
+
+    @property
     def verdict(self) -> str:
         """Which fit predicts best, and whether clearly."""
-        table = self.table
-        target = "further trials by the same people" if self.leave_out == "trial" else "new participants"
-        text = f"{self.best} predicts {target} best (elpd {table['elpd'].iloc[0]:,.1f})."
+        table, close = self.table, self.close
+        target = (
+            "new participants" if self.leave_out == "participant" else f"further {self.leave_out}s by the same people"
+        )
+        target = f"the choices of {target}" if self.on_choices else target
+        claim = f"has the highest score for predicting {target}" if close else f"predicts {target} best"
+        text = f"{self.best} {claim} (elpd {table['elpd'].iloc[0]:,.1f})."
         is_impossible = ~np.isfinite(self.pointwise)
         if len(table) > 1:
-            rest = table.iloc[1:]
-            close = rest.index[(-rest["elpd_diff"] < 4) | (-rest["elpd_diff"] < 2 * rest["dse"])]
-            text += f" {rest.index[0]} is {abs(rest['elpd_diff'].iloc[0]):,.1f} behind (SE {rest['dse'].iloc[0]:.1f})."
-            if len(close):
+            second, over = table.iloc[1], " over people" * (len(self.study.participants) > 1)
+            text += f" {second.name} is {abs(second['elpd_diff']):,.1f} behind (SE {second['dse']:.1f}{over})."
+            if close:
                 text += f" The data do not clearly separate {self.best} from {', '.join(close)}."
-            elif len(self.pointwise) < _FEWEST_POINTS:
-                text += f" With so few {self.leave_out}s, the SE cannot show whether that lead is clear."
             elif not is_impossible[self.best].any():
                 text += " The lead is clear."
         if is_impossible.any(axis=None):
@@ -83,52 +99,83 @@ class Comparison(Finding):
         return unconverged(list(table.index[~table["converged"]])) + text
 
 
-def compare(fits: Fits, *, leave_out: str = "trial") -> Comparison:
-    """Rank fits of the same responses, across agents, levels and encodings of the evidence.
+def compare(fits: Fits, *, leave_out: str | None = None) -> Comparison:
+    """Rank fits of the same trials, across agents, levels, responses and encodings of the evidence.
 
     Parameters
     ----------
     fits : dict of str to Fit, or list of Fit
-        They must have the same responses in the same order.
-    leave_out : {"trial", "participant"}
-        Whether to judge the prediction of a further trial (`loo`) or of a new person
-        (`circpymc.validation.loo_participants`).
+        They must have the same responses in the same order. Fits of choices with different further
+        responses, such as confidence or times, are judged on the choices alone.
+    leave_out : {"trial", "sequence", "participant"}, optional
+        Whether to judge the prediction of a further trial or sequence (`loo`), or of a new person
+        (`circpymc.validation.loo_participants`). By default a trial, where that is valid for every fit.
 
     Returns
     -------
     Comparison
+
+    Examples
+    --------
+    >>> cp.compare([cp.fit(trials, agent) for agent in ("ci_loops", "weighted_bayes")])
     """
-    check_choice("unit to leave out", leave_out, ["trial", "participant"])
     named = name_fits(fits)
-    check_same_responses(named)
+    leave_out = leave_out or min(usual_point(fit.model) for fit in named.values())
+    check_choice("unit to leave out", leave_out, ["trial", "sequence", "participant"])
+    responses = [fit.model.response for fit in named.values()]
+    on_choices = (
+        len({each.units for each in responses}) > 1
+        and leave_out != "participant"
+        and all(each.observes[0] == "choice" and not each.ends_sequences for each in responses)
+    )
+    check_same_responses(named, only_choices=on_choices)
     # The study that knows the most about who made each trial.
     study = max((fit.study for fit in named.values()), key=lambda each: (len(each.participants), len(each.groups)))
-    if leave_out == "trial":
-        results = {name: loo(fit) for name, fit in named.items()}
-        unreliable = {name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()}
-        pointwise = pd.DataFrame({name: each.elpd_i.values for name, each in results.items()}, study.index)
-        penalties = pd.DataFrame({name: each.p_loo_i.values for name, each in results.items()})
-        participant, group = study.participant.codes, study.group.codes
-    else:
+    if leave_out == "participant":
         pointwise, unreliable = _by_new_people(named, study)
-        penalties = pointwise * np.nan
-        participant, group = np.arange(len(study.participants)), study.group_of_participant
-    # One point with no probability would decide the ranking by itself, or leave it undefined.
-    is_ranked = np.isfinite(pointwise).all(axis=1).to_numpy()
+        penalties, participant = pointwise * np.nan, np.arange(len(study.participants))
+    else:
+        results = {
+            name: loo_of_choices(fit, leave_out) if on_choices else loo(fit, leave_out=leave_out)
+            for name, fit in named.items()
+        }
+        unreliable = {name: int((each.pareto_k > each.good_k).sum()) for name, each in results.items()}
+        index, participant = _points(named, leave_out, study)
+        pointwise = pd.DataFrame({name: each.elpd_i.values for name, each in results.items()}, index)
+        penalties = pd.DataFrame({name: each.p_loo_i.values for name, each in results.items()})
+    is_ranked = ranked_points(pointwise.to_numpy().T)
     if not is_ranked.any():
         raise InputError(f"No left-out {leave_out} has a probability under every fit. {_IMPOSSIBLE_CAUSE}")
-    table = _rank(pointwise[is_ranked], penalties[is_ranked].sum())
+    table = _rank(pointwise[is_ranked], penalties[is_ranked].sum(skipna=False), participant[is_ranked])
     table["unreliable"] = pd.Series(unreliable)
     table["converged"] = pd.Series({name: fit.converged for name, fit in named.items()})
     ranked = pointwise[table.index].mul(np.where(is_ranked, 1, np.nan), axis=0)
     return Comparison(
-        table if leave_out == "trial" else table.drop(columns="p_loo"),
+        table.drop(columns="p_loo") if leave_out == "participant" or on_choices else table,
         pointwise[table.index],
-        _within(ranked, "group", group, study.groups),
-        _within(ranked, "participant", participant, study.participants),
+        _within(ranked, "group", study.group_of_participant[participant], study.groups, participant),
+        _within(ranked, "participant", participant, study.participants, participant),
         _by_evidence(ranked, study) if leave_out == "trial" else pd.DataFrame(),
         leave_out,
+        study,
+        on_choices,
     )
+
+
+def ranked_points(pointwise: np.ndarray) -> np.ndarray:
+    """Which points (columns) count. One to which some fit gives no probability would decide a ranking by itself."""
+    return np.isfinite(pointwise).all(axis=0)
+
+
+def _points(fits: Mapping[str, Fit], leave_out: str, study: Study) -> tuple[pd.Index, np.ndarray]:
+    """The label and the participant of each trial or sequence."""
+    if leave_out == "trial":
+        return study.index, study.participant.codes
+    codes = [each.code[each.of_trial] for fit in fits.values() if (each := fit.study.sequences)]
+    if not all(np.array_equal(each, codes[0]) for each in codes):
+        raise InputError("The fits divide the trials into different sequences. Give each the same sequence=.")
+    example = distinct(codes[:1], len(study)).example
+    return pd.Index(codes[0][example], name="sequence"), study.participant.codes[example]
 
 
 def is_fits(data: object) -> bool:
@@ -154,15 +201,17 @@ def name_fits(fits: Fits) -> dict[str, Fit]:
     return named
 
 
-def check_same_responses(fits: Mapping[str, Fit]) -> None:
+def check_same_responses(fits: Mapping[str, Fit], *, only_choices: bool = False) -> None:
     """Raise unless all fits saw the same responses, in the same order."""
     (first_name, first), *others = fits.items()
+    kinds = ["choice"] if only_choices else first.model.response.observes
     for name, fit in others:
-        if fit.model.response != first.model.response:
-            cause = f"one models {first.model.response} and the other {fit.model.response}"
+        ours, theirs = first.model.response, fit.model.response
+        if not only_choices and (ours.units, ours.observes) != (theirs.units, theirs.observes):
+            cause = f"one models {ours.units} and the other {theirs.units}"
         elif len(fit.study) != len(first.study):
             cause = f"they have {len(first.study):,} and {len(fit.study):,} trials"
-        elif len(differing := np.flatnonzero(np.abs(fit.outcome - first.outcome) > 1e-9)):
+        elif len(differing := _differing(first.study, fit.study, kinds)):
             cause = f"{len(differing):,} responses differ, the first in row {first.study.index[differing[0]]}"
         elif not _same_people(first.study, fit.study):
             cause = "their trials belong to different participants"
@@ -171,6 +220,11 @@ def check_same_responses(fits: Mapping[str, Fit]) -> None:
         raise InputError(
             f"{first_name!r} and {name!r} cannot be compared: {cause}. Fit both to the same trials in the same order."
         )
+
+
+def _differing(a: Study, b: Study, kinds: Sequence[str]) -> np.ndarray:
+    same = [np.isclose(a.observed[kind], b.observed[kind], rtol=0, atol=1e-9, equal_nan=True) for kind in kinds]
+    return np.flatnonzero(~np.all(same, axis=0))
 
 
 def _same_people(a: Study, b: Study) -> bool:
@@ -206,7 +260,7 @@ def _as_elpd(values: np.ndarray) -> arviz_stats.ELPDDataLOO:
     )
 
 
-def _rank(pointwise: pd.DataFrame, p_loo: pd.Series) -> pd.DataFrame:
+def _rank(pointwise: pd.DataFrame, p_loo: pd.Series, participant: np.ndarray) -> pd.DataFrame:
     """ArviZ's table. Stacking is unmoved by a constant for each point, and underflows without one."""
     values = pointwise.to_numpy()
     shifted = np.maximum(values - values.max(axis=1, keepdims=True), -600)
@@ -220,16 +274,28 @@ def _rank(pointwise: pd.DataFrame, p_loo: pd.Series) -> pd.DataFrame:
     table = table.sort_values("elpd", ascending=False, kind="stable").rename_axis("model")
     leader = pointwise[table.index[0]].to_numpy()
     table["elpd_diff"] = table["elpd"] - table["elpd"].iloc[0]
-    table["dse"] = [standard_error(pointwise[name].to_numpy() - leader) for name in table.index]
+    behind = {name: pointwise[name].to_numpy() - leader for name in table.index}
+    table["dse"] = [_error_over_people(each, participant) for each in behind.values()]
+    table["dse_trials"] = [standard_error(each) for each in behind.values()]
     return table.assign(weight=pd.Series(weights).round(6) + 0.0)
 
 
-def _within(pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index) -> pd.DataFrame:
-    differences = pointwise.sub(pointwise.iloc[:, 0], axis=0).groupby(codes)
+def _error_over_people(differences: np.ndarray, participant: np.ndarray) -> float:
+    """One person's trials are not independent evidence that a model suits people in general."""
+    people = distinct([participant], len(participant))
+    return standard_error(people.total(differences) if people.size > 1 else differences)
+
+
+def _within(
+    pointwise: pd.DataFrame, name: str, codes: np.ndarray, labels: pd.Index, participant: np.ndarray
+) -> pd.DataFrame:
+    behind = pointwise.sub(pointwise.iloc[:, 0], axis=0)
+    by_point, by_person = behind.groupby(codes), behind.groupby([codes, participant]).sum().groupby(level=0)
+    over_points, over_people = (np.sqrt(each.var(ddof=0) * each.count()) for each in (by_point, by_person))
     parts = {
         "elpd": pointwise.groupby(codes).sum(),
-        "elpd_diff": differences.sum(),
-        "dse": np.sqrt(differences.var(ddof=0) * differences.count()),
+        "elpd_diff": by_point.sum(),
+        "dse": over_people.where(by_person.count() > 1, over_points),
     }
     return (
         pd.DataFrame({column: part.set_axis(labels).stack() for column, part in parts.items()})

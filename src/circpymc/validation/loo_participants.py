@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from circpymc.assembly.model import Model, count_draws
+from circpymc.data.study import Study
 from circpymc.errors import InputError, check_count, counted
 from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.integration import Integrator, separable_cells
 from circpymc.inference.result import Fit, as_fit
 from circpymc.parallel import in_threads
 from circpymc.sampling.sample import Sample
-from circpymc.sampling.settings import child_seed
-from circpymc.validation.integration import Integrator, separable_cells
+from circpymc.sampling.settings import Stream, child_seed
 from circpymc.validation.loo import log_mean_exp, refit, standard_error
 from circpymc.validation.psis import good_k, psis_loo
 from circpymc.validation.runner import Result, Runner, fingerprint
 
-_DRAWS, _SAMPLES = 250, 400
+_DRAWS, _SAMPLES = 250, 64
+_NOISIEST = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +38,7 @@ class NewPeople(Finding):
 
     name: str
     converged: bool
+    study: Study
 
     @property
     def elpd(self) -> float:
@@ -76,12 +80,17 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
     Returns
     -------
     NewPeople
+
+    Examples
+    --------
+    >>> cp.validation.loo_participants(fit).elpd
     """
     study, runner = as_fit(fit).study, Runner.take(running)
     if running:
         raise InputError(
             f"Unknown option {next(iter(running))!r}. Choose from folds, cores, client, checkpoint, progressbar."
         )
+    fit.require_own_model("Leaving out participants")
     people = len(study.participants)
     if people < 2:
         raise InputError("Leaving out a participant needs at least two. Use loo(fit) to leave out trials.")
@@ -102,38 +111,59 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         # Participants are listed group by group, so dealing them out in turn balances the folds.
         held_out = [np.arange(fold, people, folds) for fold in range(folds)]
     light = fit.sample._replace(state={}, values={}, statistics={}, run=replace(fit.run, cores=1))
-    identity = {"fit": fingerprint(fit.outcome, *fit.state.values()), "folds": folds}
+    identity: dict[str, Any] = {"fit": fingerprint(_signed(fit), *fit.state.values()), "folds": folds}
+    if folds is None:
+        identity["people"] = [int(each[0]) for each in held_out]
     results = runner.run(
-        "Leaving out participants", partial(_by_refit, fit.model, light), [(each,) for each in held_out], identity
+        "Leaving out participants",
+        partial(_by_refit, fit.model.reduced(), light),
+        [(each,) for each in held_out],
+        identity,
     )
     for members, result in zip(held_out, results, strict=True):
         if "error" not in result:
             table.loc[table.index[members], "elpd"] = result["elpd"]
             table.loc[table.index[members], "reliable"] = result["converged"] & np.isfinite(result["elpd"])
-    fit.cache["new people", folds] = NewPeople(table, fit.name, fit.converged)
+    fit.cache["new people", folds] = NewPeople(table, fit.name, fit.converged, study)
     return fit.cache["new people", folds]
+
+
+def _signed(fit: Fit) -> np.ndarray:
+    """Each trial's response as one number, positive for red."""
+    observed = {name: fit.study.observed[name] for name in fit.model.response.observes}
+    if "rating" in observed:
+        censor = fit.specification.options.censor
+        return special.logit(np.clip(observed["rating"], censor, 1 - censor))
+    return (2 * next(iter(observed.values())) - 1) * observed.get("response_time", 1)
 
 
 def _integrator(model: Model, drawn: Sample) -> Integrator:
     cells = separable_cells(model, model.study.observed)
-    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, 102))
+    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, Stream.NEW_PEOPLE))
 
 
 def _by_importance(fit: Fit, cores: int) -> pd.DataFrame:
     integrator = _integrator(fit.model, fit.sample)
 
     def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
-        marginal = integrator.integrate(participant, draws, samples).log_marginal
-        if fit.model.regression.is_unpooled:
+        integrated = integrator.integrate(participant, draws, samples)
+        marginal, noise = integrated.log_marginal, integrated.relative_variance
+        if fit.model.is_unpooled:
             elpd, k = log_mean_exp(marginal).item(), 0.0
         else:
             elpd, _, k = (each.item() for each in psis_loo(marginal[None]))
-        return elpd, k, bool(np.isfinite(elpd)) and k <= good_k(len(marginal))
+            elpd += np.log1p(noise)
+        is_precise = noise < _NOISIEST or samples > _SAMPLES
+        return elpd, k, bool(np.isfinite(elpd)) and k <= good_k(len(marginal)) and is_precise
 
     rows: dict[int, tuple[float, float, bool]] = {}
     pending = list(range(len(fit.study.participants)))
     # Pareto k is noisy on a few draws, and a closer look costs far less than a refit.
-    looks = [(_DRAWS, _SAMPLES), (6 * _DRAWS, _SAMPLES // 2)] if integrator.keys else [(count_draws(fit.state), 1)]
+    looks = (
+        [(_DRAWS, _SAMPLES), (_DRAWS, 6 * _SAMPLES), (6 * _DRAWS, 3 * _SAMPLES)]
+        if integrator.keys
+        else [(count_draws(fit.state), 1)]
+    )
     for look in looks:
         rows |= zip(pending, in_threads(partial(leave_out, *look), pending, cores), strict=True)
         pending = [each for each in pending if not rows[each][2]]
@@ -145,6 +175,6 @@ def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:
     again = refit(model, observed, drawn, ~np.isin(model.study.participant.codes, members), int(members[0]))
     integrator = _integrator(model, again)
     # The refit knows nothing of these people, so the proposal is as wide as the population.
-    draws, samples = (2 * _DRAWS, 2 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
+    draws, samples = (2 * _DRAWS, 12 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
     elpd = [log_mean_exp(integrator.integrate(each, draws, samples).log_marginal) for each in members]
     return {"elpd": np.array(elpd), "converged": np.array(again.convergence.is_mixed)}

@@ -115,9 +115,13 @@ def recovery(
     Returns
     -------
     Recovery
+
+    Examples
+    --------
+    >>> cp.validation.recovery(fit, replicates=50, seed=1)
     """
     check_share("prob", prob)
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     planned = experiment(
         data, model, level, data if isinstance(data, Fit) and parameters is None else parameters, arguments
@@ -201,7 +205,7 @@ def _score(estimates: pd.DataFrame, prior_variance: dict[str, float]) -> pd.Data
 
 def _within_groups(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
     """Learning a group's mean must not count as learning about its members."""
-    own = estimates[(estimates["kind"] == "participant") & bool(model.structure.effects)]
+    own = estimates[(estimates["kind"] == "participant") & model.has_effects]
     values = own[["link_true", "link_mean"]]
     group = model.study.group_of_participant[own["position"]]
     distances = values - values.groupby([own["replicate"], own["quantity"], group]).transform("mean")
@@ -218,10 +222,10 @@ def _within_groups(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
 
 def _trade_offs(model: Model, estimates: pd.DataFrame) -> pd.DataFrame:
     """Errors are paired within a participant where people have their own values, or else within a group."""
-    own = estimates[estimates["parameter"].isin(model.regression.terms)]
+    own = estimates[estimates["parameter"].isin(model.free_parameters)]
     own = own[own["kind"] == ("participant" if (own["kind"] == "participant").any() else "typical")]
     errors = own.assign(error=own["link_mean"] - own["link_true"]).pivot(
         index=["replicate", "position"], columns="parameter", values="error"
     )
-    order = [name for name in model.regression.terms if name in errors]
+    order = [name for name in model.free_parameters if name in errors]
     return errors[order].rename_axis(columns=None).corr()

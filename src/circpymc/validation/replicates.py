@@ -10,18 +10,17 @@ import pandas as pd
 from circpymc import limits
 from circpymc.accelerator.inputs import Key
 from circpymc.assembly.model import Draws, Model, take_draws
-from circpymc.data.designs import design
+from circpymc.data.design import design
 from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, SamplingError, check_count, counted
 from circpymc.inference.fit import prepare
 from circpymc.inference.result import Fit
-from circpymc.inference.simulate import as_design
 from circpymc.inference.truths import Truth, draw_truths, level_of
 from circpymc.models.agents import Agent
 from circpymc.models.responses import Observed
 from circpymc.sampling.sample import Sample, sample
 from circpymc.sampling.settings import SETTING_NAMES, Settings, child_seed
-from circpymc.validation.runner import Result, fingerprint
+from circpymc.validation.runner import RESUMED, Result, fingerprint
 
 
 class Experiment(NamedTuple):
@@ -34,7 +33,7 @@ class Experiment(NamedTuple):
     def truths(self, seed: int, replicates: int) -> dict[Key, np.ndarray]:
         """One true state for each replicate."""
         check_count("replicates", replicates, 2, limits.REPLICATES)
-        size = replicates * sum(self.model.regression.sizes.values())
+        size = replicates * sum(self.model.sizes.values())
         limits.check_limit("true values", size, limits.STORED_VALUES, "Ask for fewer replicates.")
         return draw_truths(self.model, self.truth, np.random.default_rng(child_seed(seed, 0)), replicates)
 
@@ -44,7 +43,7 @@ class Experiment(NamedTuple):
         cells = model.collapse()
         beliefs = model.compute("signals", cells.arrays, take_draws(truths, slice(1)))["belief"]
         return {
-            "model": model.specification.arguments() | {"model": model.agent.name},
+            "model": model.specification.arguments() | {"model": model.agent.name, "response": model.response.name},
             "design": fingerprint(cells.trials.code, *(cells.arrays[key] for key in sorted(cells.arrays))),
             "sampler": asdict(self.settings),
             "true values": fingerprint(beliefs, *truths.values()),
@@ -59,6 +58,12 @@ def experiment(
     A fit, as `data` or as `truth`, supplies the model; anything given beside it replaces the fit's.
     """
     fit = data if isinstance(data, Fit) else truth if isinstance(truth, Fit) else None
+    arguments = dict(arguments)
+    resumed = arguments.pop(RESUMED, {})
+    if fit is None:
+        arguments = resumed | arguments
+    else:
+        fit.require_own_model("A simulation study")
     level = level or (level_of(truth) if fit is None else None)
     if fit is not None:
         own = fit.specification.arguments()
@@ -76,10 +81,10 @@ def experiment(
         study = fit.study if fit is not None else standard_design(level)
     else:
         study = data.study if isinstance(data, Fit) else as_study(data, has_responses=False)
-    built, settings = prepare(as_design(study), model or "ci_loops", level, **arguments)
-    if settings.sampler != "nutpie":
+    built, settings = prepare(study.as_design(), model or "ci_loops", level, **arguments)
+    if settings.sampler not in ("auto", "nutpie"):
         raise InputError("Simulation studies run on the default sampler, which compiles once. Leave sampler out.")
-    return Experiment(built, replace(settings, cores=1), truth)
+    return Experiment(built.reduced(), replace(settings, cores=1), truth)
 
 
 def standard_design(level: str | None) -> Study:
@@ -99,8 +104,7 @@ def tasks(truths: Draws, seed: int, replicates: int) -> list[tuple[Draws, int]]:
 
 def simulate_responses(model: Model, truth: Draws, seed: int) -> Observed:
     """One replicate's responses."""
-    drawn = model.draw_responses(np.random.default_rng(child_seed(seed, 0)), model.collapse(), truth)
-    return {name: values[:, 0] for name, values in drawn.items()}
+    return model.simulate(np.random.default_rng(child_seed(seed, 0)), truth)
 
 
 def fit_replicate(model: Model, observed: Observed, settings: Settings, seed: int) -> tuple[Sample, Result]:
@@ -154,5 +158,5 @@ def stacked(results: Sequence[Result], name: str) -> np.ndarray:
 
 def require_parameters(model: Model, what: str) -> None:
     """Raise if there is nothing to estimate."""
-    if not model.structure.keys:
+    if not model.has_parameters:
         raise InputError(f"{model.agent.name} has no free parameters, so there is nothing to {what}.")

@@ -9,7 +9,7 @@ import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,15 +17,19 @@ from typing import Any
 
 import joblib
 import numpy as np
+import psutil
 
 from circpymc.errors import InputError, SamplingError, check_count
 from circpymc.files import PathLike, check_writable, write_atomically
+from circpymc.inference import migrations
 from circpymc.progress import progress_bar
 from circpymc.sampling.settings import fresh_seed
 
 type Result = dict[str, np.ndarray]
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
+# The key, among a call's arguments, of the model options that a resumed run was begun with.
+RESUMED = "resumed"
 _MANIFEST = "checkpoint.json"
 
 
@@ -54,15 +58,24 @@ class Runner:
             check_count("cores", self.cores)
 
     @classmethod
-    def take(cls, arguments: dict[str, Any]) -> "Runner":
-        """Remove the runner's own keyword arguments from those of a call."""
-        return cls(
+    def take(cls, arguments: dict[str, Any], *, of_models: bool = False) -> "Runner":
+        """Remove the runner's own keyword arguments from those of a call.
+
+        With `of_models`, leave under `RESUMED` the options of a resumed run whose defaults have changed since.
+        """
+        runner = cls(
             **{
                 name: arguments.pop(name)
                 for name in ("cores", "client", "checkpoint", "progressbar")
                 if name in arguments
             }
         )
+        if of_models and runner._manifest().get("format") == 1:
+            stored = next(_models(runner._stored()), {})
+            arguments[RESUMED] = {
+                name: stored[name] for name in ("alpha_floor", "outliers", "formula_rules") if name in stored
+            }
+        return runner
 
     def seed(self, seed: int | None) -> int:
         """The user's seed; or else that of the run being resumed; or else a new one."""
@@ -100,21 +113,27 @@ class Runner:
     def _folder(self) -> Path:
         return Path(self.checkpoint or "").expanduser()
 
-    def _stored(self) -> dict[str, Any]:
+    def _manifest(self) -> dict[str, Any]:
         if self.checkpoint is None or not (self._folder / _MANIFEST).is_file():
             return {}
         try:
             stored = json.loads((self._folder / _MANIFEST).read_bytes())
-            version, settings = int(stored["format"]), dict(stored["settings"])
+            manifest = {"format": int(stored["format"]), "settings": dict(stored["settings"])}
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"The checkpoint in {self._folder} is damaged. Delete that folder, or name another."
             ) from error
-        if version > CHECKPOINT_VERSION:
+        if int(stored["format"]) > CHECKPOINT_VERSION:
             raise InputError(
                 f"The checkpoint in {self._folder} was made by a newer circpymc. Upgrade, or name another folder."
             )
-        return settings
+        return manifest
+
+    def _stored(self) -> dict[str, Any]:
+        manifest = self._manifest()
+        return (
+            migrations.checkpoint(manifest["settings"]) if manifest.get("format") == 1 else manifest.get("settings", {})
+        )
 
     def _resume(self, identity: Mapping[str, Any], tasks: int) -> dict[int, Result]:
         if self.checkpoint is None:
@@ -129,13 +148,36 @@ class Runner:
             write_atomically(
                 self._folder / _MANIFEST, json.dumps({"format": CHECKPOINT_VERSION, "settings": settings}).encode()
             )
-        elif differing := [name for name in {**stored, **settings} if stored.get(name) != settings.get(name)]:
+        elif differing := _differences(stored, settings):
             raise InputError(
                 f"The checkpoint in {self._folder} was made with other settings: {', '.join(differing)}. "
                 "Repeat the original call, or name another folder."
             )
         found = {i: _read_result(self._folder / f"{i}.npz") for i in range(tasks)}
         return {i: result for i, result in found.items() if result is not None}
+
+
+def _models(settings: Any) -> Iterator[dict[str, Any]]:
+    """Every model's arguments among some settings."""
+    if isinstance(settings, dict) and "alpha_floor" in settings:
+        yield settings
+    elif isinstance(settings, dict | list):
+        for each in settings.values() if isinstance(settings, dict) else settings:
+            yield from _models(each)
+
+
+def _differences(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
+    # Under the first rules a formula's arrays were laid out otherwise. The true values still cover its design.
+    is_relaid = any(each.get("formula_rules") == 1 for each in _models(stored))
+    found = []
+    for name in {**stored, **settings}:
+        before, now = stored.get(name), settings.get(name)
+        if isinstance(before, dict) and isinstance(now, dict):
+            inner = _differences(before, now)
+            found += [f"{name} ({', '.join(inner)})"] * bool(inner)
+        elif before != now and not (name == "design" and is_relaid):
+            found.append(name)
+    return found
 
 
 def fingerprint(*arrays: np.ndarray) -> str:
@@ -183,13 +225,15 @@ def _serve(parent: int) -> None:
     """Make a worker leave Ctrl-C to its parent, and end when that is killed."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # On Windows os.getppid() outlives the parent. psutil also knows a process id that is reused.
+        with suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_cluster(

@@ -121,9 +121,13 @@ def sbc(
     Returns
     -------
     Calibration
+
+    Examples
+    --------
+    >>> cp.sbc(model="ci_loops", level="pooled", replicates=300, seed=1).passed
     """
     check_share("error_rate", error_rate)
-    runner = Runner.take(arguments)
+    runner = Runner.take(arguments, of_models=True)
     seed = runner.seed(seed)
     fitted = source = experiment(data, model, level, None, arguments)
     require_parameters(fitted.model, "calibrate")
@@ -133,7 +137,7 @@ def sbc(
         source = source._replace(
             model=prepare(fitted.model.study, **fitted.model.specification.arguments() | simulate_with)[0]
         )
-        if fitted.model.regression.sizes.items() - source.model.regression.sizes.items():
+        if fitted.model.sizes.items() - source.model.sizes.items():
             raise InputError(
                 "The model in simulate_with must have every parameter of the fitted one, at the same level."
             )

@@ -5,7 +5,7 @@ parameters down. So for each draw of everything else they are drawn again, many 
 mixture that covers both their posterior and their prior. The weights are then bounded.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -28,8 +28,8 @@ class Integrated(NamedTuple):
     ----------
     log_weights : ndarray of shape (draws, samples)
         Their mean over samples is the participant's likelihood given everything else.
-    log_likelihood : ndarray of shape (cells, draws, samples)
-        For the cells that were asked for.
+    log_likelihood : ndarray of shape (points, draws, samples)
+        For the sums of cells that were asked for.
     """
 
     log_weights: np.ndarray
@@ -39,6 +39,13 @@ class Integrated(NamedTuple):
     def log_marginal(self) -> np.ndarray:
         """For each draw, the log-likelihood of all the participant's trials."""
         return special.logsumexp(self.log_weights, axis=1) - np.log(self.log_weights.shape[1])
+
+    @property
+    def relative_variance(self) -> float:
+        """That of the marginal likelihood's estimate, by which its reciprocal is too large."""
+        weights = special.softmax(self.log_weights, axis=1)
+        samples = weights.shape[1]
+        return float(np.nanmean(samples * (weights**2).sum(axis=1) - 1) / max(samples - 1, 1))
 
 
 def separable_cells(model: Model, observed: Observed) -> Collapsed:
@@ -67,20 +74,27 @@ class Integrator:
 
     def cells_of(self, participant: int) -> tuple[np.ndarray, np.ndarray]:
         """A participant's cells, and how many of their trials each holds."""
-        return np.unique(self._cells.trials.code[self._trials[participant]], return_counts=True)
+        cells, counts = np.unique(self._cells.trials.code[self._trials[participant]], return_counts=True)
+        # Steps after a simulated decision were never reached.
+        return cells, np.minimum(counts, self._cells.arrays[Key("cell", "trials")][cells])
 
-    def integrate(self, participant: int, draws: int, samples: int, wanted: np.ndarray | None = None) -> Integrated:
-        """Sample a participant's parameters for evenly spaced draws of the rest."""
+    def integrate(self, participant: int, draws: int, samples: int, wanted: Any = None) -> Integrated:
+        """Sample a participant's parameters for evenly spaced draws of the rest.
+
+        `wanted` is a sparse matrix of shape (points, cells), whose rows sum some of their cells.
+        """
         total = count_draws(self._state)
         chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
         cells, counts = self.cells_of(participant)
-        kept = np.searchsorted(cells, [] if wanted is None else wanted)
+        kept = np.zeros((0, len(cells))) if wanted is None else wanted[:, cells].toarray()
         rng = np.random.default_rng(child_seed(self._seed, 1, participant, samples))
         own, log_weights = (
             self._propose(participant, (len(chosen), samples), rng) if self.keys else ({}, np.zeros((len(chosen), 1)))
         )
+        # A recurrence works on one step of each sequence at a time.
+        width = len(cells) // 16 + 1 if self._model.is_sequential else len(cells)
         log_likelihood = np.empty((len(kept), *log_weights.shape))
-        for part in chunks(len(chosen), len(cells) * log_weights.shape[1]):
+        for part in chunks(len(chosen), width * log_weights.shape[1]):
             state = {key: values[:, chosen[part], None] for key, values in self._state.items() if key not in own}
             state |= {
                 key: np.broadcast_to(values[part], (len(self._state[key]), *values[part].shape))
@@ -89,7 +103,7 @@ class Integrator:
             each = self._model.compute("log_density", self._cells.arrays, state, cells)["log_density"]
             each = each.reshape(len(cells), -1, log_weights.shape[1])
             log_weights[part] += np.einsum("c,cds->ds", counts, each)
-            log_likelihood[:, part] = each[kept]
+            log_likelihood[:, part] = np.tensordot(kept, each, 1)
         return Integrated(log_weights, log_likelihood)
 
     def _propose(
@@ -98,12 +112,10 @@ class Integrator:
         """Values for each key, and the log of prior over proposal."""
         posterior = np.stack([self._state[key][participant] for key in self.keys])
         spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
-        near = stats.multivariate_t(posterior.mean(axis=1), spread, df=_FREEDOM)
-        wide = int(_FROM_PRIOR * shape[1])
-        values = np.empty((*shape, len(self.keys)))
-        values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=rng).reshape(
-            shape[0], shape[1] - wide, -1
-        )
+        mean, root, size = posterior.mean(axis=1, dtype=float), np.linalg.cholesky(spread), len(self.keys)
+        wide, values = int(_FROM_PRIOR * shape[1]), np.empty((*shape, size))
+        noise = rng.standard_normal((shape[0], shape[1] - wide, size))
+        values[:, wide:] = mean + noise @ root.T / np.sqrt(rng.chisquare(_FREEDOM, (*noise.shape[:2], 1)) / _FREEDOM)
         log_prior = np.zeros(shape)
         for i, key in enumerate(self.keys):
             if key in self._priors:
@@ -113,7 +125,10 @@ class Integrator:
                 values[:, :wide, i] = rng.standard_normal((shape[0], wide))
                 log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
         share = wide / shape[1]
-        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(values).reshape(shape))
+        scores = (values - mean) @ np.linalg.inv(root).T
+        near = stats.multivariate_t(np.zeros(size), df=_FREEDOM).logpdf(np.zeros(size)) - np.log(np.diag(root)).sum()
+        near = near - (_FREEDOM + size) / 2 * np.log1p(np.einsum("dsi,dsi->ds", scores, scores) / _FREEDOM)
+        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near)
         return {key: values[..., i] for i, key in enumerate(self.keys)}, log_prior - log_proposal
 
     def _prior_pool(self, key: Key, size: int) -> np.ndarray:

@@ -10,23 +10,23 @@ _TERMS_DRAWN = 40
 
 
 def log_density(
-    signed_time: TensorVariable, drift: TensorVariable, boundary: TensorVariable, delay: TensorVariable
+    time: TensorVariable, side: TensorVariable, drift: TensorVariable, boundary: TensorVariable, delay: TensorVariable
 ) -> TensorVariable:
-    """The log-density of a response time, which is positive at the upper (red) boundary.
+    """The log-density of a response time, at the red boundary where `side` is 1 and the green where it is −1.
 
-    With τ = (|time| − delay) / boundary², the short-time and the long-time series are both a
+    With τ = (time − delay) / boundary², the short-time and the long-time series are both a
     leading term times 1 − 3q + 5q³ − 7q⁶ + ..., with q = exp(−1/τ) or exp(−4π²τ). Taking the one
     with the smaller q keeps q under 0.002, so the terms left out are below 1e-25.
     """
-    elapsed = pt.abs(signed_time) - delay
-    time = pt.maximum(elapsed, 1e-100)
-    tau = time / boundary**2
+    elapsed = time - delay
+    deciding = pt.maximum(elapsed, np.float64(1e-50))
+    tau = deciding / boundary**2
     is_short = tau < _SERIES_MEET
     q = pt.exp(pt.switch(is_short, -1 / tau, -4 * np.pi**2 * tau))
     short = -0.5 * np.log(8 * np.pi) - 1.5 * pt.log(tau) - 1 / (8 * tau)
     long = np.log(np.pi) - np.pi**2 * tau / 2
     driftless = pt.switch(is_short, short, long) + pt.log1p(-3 * q + 5 * q**3 - 7 * q**6) - 2 * pt.log(boundary)
-    tilt = pt.sign(signed_time) * drift * boundary / 2 - drift**2 * time / 2
+    tilt = side * drift * boundary / 2 - drift**2 * deciding / 2
     return pt.switch(elapsed > 0, driftless + tilt, -np.inf)
 
 

@@ -1,0 +1,100 @@
+"""Hamiltonian trajectories, which a kernel follows without returning to Python."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from circpymc.accelerator.emitting import DOUBLES, LOG_DENSITY
+from circpymc.accelerator.kernel import Kernel
+from circpymc.accelerator.machine_code import CFunction, c_function
+from circpymc.accelerator.target import Target
+from circpymc.accelerator.vector_math import DOUBLE, INT
+
+_SIGNATURE = ir.FunctionType(
+    DOUBLE, [LOG_DENSITY.as_pointer(), INT.as_pointer(), INT, INT, *[DOUBLES] * 5, INT, DOUBLE]
+)
+_CALL = ctypes.CFUNCTYPE(
+    ctypes.c_double,
+    *[ctypes.c_void_p] * 2,
+    *[ctypes.c_int64] * 2,
+    *[ctypes.c_void_p] * 5,
+    ctypes.c_int64,
+    ctypes.c_double,
+)
+
+
+def integrator(
+    target: Target, point: np.ndarray, covariance: np.ndarray, variances: np.ndarray
+) -> Callable[[int, float], float]:
+    """A function that takes so many leapfrog steps of a size, and returns the log-density at their end.
+
+    It works in place on `point`, whose rows are the position, the momentum and the gradient. The
+    inverse mass is `covariance` for the first coordinates and `variances` for the rest. The caller
+    keeps all three alive and contiguous.
+    """
+    position, momentum, gradient = point
+    dense = len(covariance)
+    if isinstance(target, Kernel):
+        addresses = (each.ctypes.data for each in (position, momentum, gradient, covariance, variances))
+        fixed = (target.function.address, target.table.ctypes.data, target.size, dense, *addresses)
+        return partial(_CALL(_compiled().address), *fixed)
+
+    def follow(steps: int, size: float) -> float:
+        density: Any = np.nan
+        for _ in range(steps):
+            momentum[:] += size / 2 * gradient
+            position[:dense] += size * (covariance @ momentum[:dense])
+            position[dense:] += size * variances * momentum[dense:]
+            density, gradient[:] = target(position)
+            if not np.isfinite(density):
+                return np.nan
+            momentum[:] += size / 2 * gradient
+        return float(density)
+
+    return follow
+
+
+@cache
+def _compiled() -> CFunction:
+    """`follow`, in LLVM."""
+
+    def write(b: ir.IRBuilder) -> None:
+        function, table, length, dense, position, momentum, gradient, covariance, variances, steps, size = (
+            b.function.args
+        )
+        for vector in (position, momentum, gradient, covariance, variances):
+            vector.add_attribute("noalias")
+        density, half = cgutils.alloca_once(b, DOUBLE), b.fmul(size, DOUBLE(0.5))
+
+        def read(vector: Any, i: Any) -> Any:
+            return b.load(b.gep(vector, [i]))
+
+        def increase(vector: Any, i: Any, factor: Any, by: Any) -> None:
+            b.store(b.fadd(read(vector, i), b.fmul(factor, by)), b.gep(vector, [i]))
+
+        def kick() -> None:
+            with cgutils.for_range(b, length) as each:
+                increase(momentum, each.index, half, read(gradient, each.index))
+
+        with cgutils.for_range(b, steps):
+            kick()
+            with cgutils.for_range(b, dense) as row:
+                push, entries = b.fmul(size, read(momentum, row.index)), b.gep(covariance, [b.mul(row.index, dense)])
+                with cgutils.for_range(b, dense) as each:
+                    increase(position, each.index, push, read(entries, each.index))
+            with cgutils.for_range(b, b.sub(length, dense)) as each:
+                i = b.add(each.index, dense)
+                increase(position, i, b.fmul(size, read(variances, each.index)), read(momentum, i))
+            with cgutils.if_unlikely(
+                b, cgutils.is_not_null(b, b.call(function, [length, position, gradient, density, table]))
+            ):
+                b.ret(DOUBLE(np.nan))
+            kick()
+        b.ret(b.load(density))
+
+    return c_function(_SIGNATURE, write, "leapfrog")

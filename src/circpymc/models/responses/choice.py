@@ -1,0 +1,61 @@
+"""Choices, and the noisy decision variable behind them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+from scipy import special
+
+from circpymc.models import parameters
+from circpymc.models.responses.response import Observed, Response, Tensors, biased
+
+
+def choice_log_odds(belief: TensorVariable, values: Any) -> TensorVariable:
+    """The log-odds of choosing red. With logistic noise added, it is the decision variable."""
+    logit = biased(belief * getattr(values, "inverse_temperature", 1.0), values)
+    if not hasattr(values, "lapse"):
+        return logit
+    guess, attend = values.lapse / 2 + 1e-300, 1 - values.lapse
+    return pt.log((guess + attend * pt.sigmoid(logit)) / (guess + attend * pt.sigmoid(-logit)))
+
+
+def log_between(logit: TensorVariable, lower: TensorVariable, width: TensorVariable, is_open: Any) -> TensorVariable:
+    """log P(lower < logit + noise < lower + width), or without the upper end where `is_open`."""
+    below_upper = pt.log(-pt.expm1(-width)) - pt.softplus(logit - lower - width)
+    return pt.switch(is_open, 0.0, below_upper) - pt.softplus(lower - logit)
+
+
+@dataclass(frozen=True)
+class Choice(Response):
+    """A choice between red and green."""
+
+    name = "choice"
+    label = "choices"
+    equation = "P(red) = lapse/2 + (1 − lapse)·sigmoid(inverse_temperature·belief + bias)"
+    observes = mirrors = ("choice",)
+    optional = (parameters.BIAS, parameters.LAPSE, parameters.INVERSE_TEMPERATURE)
+    is_averaged = True
+
+    def arguments(self, belief: TensorVariable, values: Any) -> Tensors:
+        return (choice_log_odds(belief, values),)
+
+    def log_density(self, observed: Any, *arguments: TensorVariable) -> TensorVariable:
+        (logit,) = arguments
+        return observed.choice * logit - pt.softplus(logit)
+
+    def expected(self, *arguments: TensorVariable) -> dict[str, TensorVariable]:
+        return {"choice": pt.sigmoid(arguments[0])}
+
+    def draw(self, rng: np.random.Generator, *arguments: np.ndarray) -> dict[str, np.ndarray]:
+        (logit,) = arguments
+        return {"choice": (rng.random(logit.shape) < special.expit(logit)).astype(float)}
+
+    def observe(self, arguments: Tensors, observed: Observed, trials: np.ndarray | None, dim: str) -> None:
+        red = np.rint(observed["choice"] * (1 if trials is None else trials)).astype(int)
+        if trials is None:
+            pm.Bernoulli(self.name, logit_p=arguments[0], observed=red, dims=dim)
+        else:
+            pm.Binomial(self.name, n=trials.astype(int), logit_p=arguments[0], observed=red, dims=dim)

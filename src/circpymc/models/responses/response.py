@@ -1,0 +1,164 @@
+"""`Response`: the distribution of what is observed, given the belief."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from circpymc.data.study import Study
+from circpymc.errors import InputError
+from circpymc.models.one_trial import for_every_trial
+from circpymc.models.parameters import BIAS, Parameter
+
+if TYPE_CHECKING:
+    from circpymc.models.options import Options
+
+type Tensors = tuple[TensorVariable, ...]
+type Observed = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Response(ABC):
+    """How a belief becomes what is observed. Subclass it, and pass an instance as ``response=``.
+
+    The methods that take tensors are written for one trial, in PyTensor operations on scalars.
+
+    Attributes
+    ----------
+    name, label, equation : str
+        Its name in code, its name in prose, and its distribution in one line.
+    observes : tuple of str
+        The keys of ``Study.observed`` that it explains, the one that leans to red or green first.
+    parameters : sequence of Parameter
+        One with a ``count`` is several of a kind, and is given to `arguments` as a list.
+    optional : tuple of Parameter
+        Those of ``bias``, ``lapse`` and ``inverse_temperature`` that it uses when they are asked for.
+    mirrors : tuple of str
+        The observations that swapping red and green turns from v into 1 − v, if that and a negated
+        belief leave the likelihood as it was. Mirrored trials are then computed once.
+    is_averaged : bool
+        Whether the log-density is linear in its one observation, so that a mean can stand for many trials.
+
+    Examples
+    --------
+    See ``examples/custom_response.py``.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str] = "responses"
+    equation: ClassVar[str] = ""
+    observes: ClassVar[tuple[str, ...]]
+    optional: ClassVar[tuple[Parameter, ...]] = ()
+    mirrors: ClassVar[tuple[str, ...]] = ()
+    is_averaged: ClassVar[bool] = False
+    # Whether a response can end its sequence, so that the later ones give it away.
+    ends_sequences: ClassVar[bool] = False
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        """The parameters that it always has."""
+        return ()
+
+    @abstractmethod
+    def arguments(self, belief: TensorVariable, values: Any) -> Tensors:
+        """The distribution's arguments. `values` has its parameters' natural values as attributes."""
+
+    @abstractmethod
+    def log_density(self, observed: Any, *arguments: TensorVariable) -> TensorVariable:
+        """The log-likelihood of one trial. `observed` has each of `observes` as an attribute."""
+
+    @abstractmethod
+    def expected(self, *arguments: TensorVariable) -> dict[str, TensorVariable]:
+        """What is predicted for each of `observes`, in their order."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, *arguments: np.ndarray) -> dict[str, np.ndarray]:
+        """Draw each of `observes`, for NumPy arguments of one shape."""
+
+    def latent(self, observed: Any, *arguments: TensorVariable) -> dict[str, TensorVariable]:
+        """What a trial's response says about that trial, for `latent_signals`."""
+        return {}
+
+    def start(self, observed: Observed) -> dict[str, float]:
+        """Link-scale values near which sampling must begin, where not every value is possible."""
+        return {}
+
+    @classmethod
+    def suits(cls, study: Study) -> bool:
+        """Whether a study's columns hold what it observes."""
+        return set(cls.observes) <= set(study.observed or study.columns.responses) and (
+            cls.ends_sequences == bool(study.columns.draws_to_decision)
+        )
+
+    @classmethod
+    def for_study(cls, study: Study, options: "Options") -> "Response":
+        """The response with whatever a study's scales and the options settle."""
+        return cls()
+
+    @property
+    def settled(self) -> dict[str, Any]:
+        """The options by which `for_study` would give this again, whatever the data."""
+        return {}
+
+    @property
+    def units(self) -> str:
+        """What its likelihood is the probability or density of. Only fits that share this can be ranked."""
+        return self.label
+
+    def observe(self, arguments: Tensors, observed: Observed, trials: np.ndarray | None, dim: str) -> None:
+        """Add the observed variable to the current PyMC model. `trials` counts each cell's trials."""
+        names, values = self.observes, np.column_stack([observed[name] for name in self.observes])
+
+        def log_density(value: TensorVariable, _: TensorVariable, *given: TensorVariable) -> TensorVariable:
+            columns = [value] if len(names) == 1 else [value[..., i] for i in range(len(names))]
+            return for_every_trial(
+                lambda *each: self.log_density(namespace(names, each), *each[len(names) :]),
+                [*(pt.switch(pt.eq(each, _MISSING), np.nan, each) for each in columns), *given],
+            )
+
+        def random(_: np.ndarray, *given: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+            drawn = self.draw(rng, *(np.broadcast_to(each, size or len(values)) for each in given))
+            return drawn[names[0]] if len(names) == 1 else np.stack([drawn[name] for name in names], axis=-1)
+
+        several = len(names) > 1
+        if several:
+            pm.modelcontext(None).add_coord("measure", list(names))
+        pm.CustomDist(
+            self.name,
+            pt.zeros(len(names)) if several else 0.0,  # PyMC takes a draw's length from an argument's.
+            *arguments,
+            logp=log_density,
+            random=random,
+            signature=",".join(["(k)" if several else "()", *["()"] * len(arguments)])
+            + ("->(k)" if several else "->()"),
+            observed=np.nan_to_num(values if several else values[:, 0], nan=_MISSING),
+            dims=(dim, "measure") if several else dim,
+        )
+
+
+# PyMC would impute a NaN, where a response sums over what was not observed.
+_MISSING = -1e300
+
+
+def namespace(names: Sequence[str], values: Sequence[Any]) -> SimpleNamespace:
+    """The first values as attributes."""
+    return SimpleNamespace(**dict(zip(names, values, strict=False)))
+
+
+def biased(belief: TensorVariable, values: Any) -> TensorVariable:
+    """The belief plus the bias, if there is one."""
+    return belief + getattr(values, BIAS.name, 0.0)
+
+
+def scale_points(study: Study, kind: str, asked: int | None, usual: int) -> int:
+    """How many points a scale has: as the study says or, for a design, as asked."""
+    scale = study.scales.get(kind)
+    if scale is not None and asked not in (None, scale.points):
+        raise InputError(f"points={asked} contradicts the study's scale, {scale}. State its step in the Scale instead.")
+    return scale.points if scale is not None else usual if asked is None else asked

@@ -1,0 +1,144 @@
+"""Chains that warm up together, sharing their coordinates and tuning, and then go on from where they are."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from circpymc.assembly.model import Draws, count_draws, take_draws
+from circpymc.parallel import watched
+from circpymc.sampling.hmc import STATISTICS, Tuning, walk
+from circpymc.sampling.nuts import Chains
+from circpymc.sampling.posterior import Posterior
+from circpymc.sampling.settings import Run
+
+_LARGEST_DENSE = 120
+_DRAWS_FOR_TUNING = 800
+_VALUES_FOR_TUNING = 8_000_000
+_FIRST_STEP, _FIRST_DURATION = 0.1, 1.5
+import os
+
+_X = dict(eval(os.environ.get("X", "{}")))
+
+
+class Ensemble:
+    """Some chains in one region of the posterior.
+
+    Attributes
+    ----------
+    seen : dict
+        States from the last stretch, chain by chain.
+    """
+
+    def __init__(self, posterior: Posterior, starts: np.ndarray, rng: np.random.Generator, cores: int) -> None:
+        self.posterior, self._current, self._rng, self._cores = posterior, starts, rng, cores
+        is_common = posterior.model.has_effects or len(posterior.centre) <= _LARGEST_DENSE
+        common = len(posterior.centre) - len(posterior.places([each.key for each in posterior.structure.effects]))
+        self._dense = min(common, _LARGEST_DENSE) * is_common
+        # Before any draws, the gradients at a few points nearby give each coordinate's scale.
+        nudges = 1e-3 * rng.normal(size=(len(starts), 8, starts.shape[1]))
+        gradients = posterior.target(starts[:, None] + nudges)[1]
+        curvature = np.nan_to_num(np.median(gradients.std(axis=1), axis=0), nan=1.0) / 1e-3
+        variances = 1 / np.clip(curvature, 1, 1e8)
+        self.tuning = Tuning(np.diag(variances[: self._dense]), variances[self._dense :], _FIRST_STEP, _FIRST_DURATION)
+        self.seen: Draws = {}
+
+    def adapt(self, iterations: int, target_accept: float, advance: Callable[[float], None]) -> None:
+        """One stretch of warm-up, in coordinates and with a mass that suit the stretch before."""
+        if self.seen:
+            self._retune()
+        thin = -(-iterations // self._enough)
+        positions, statistics = self._run(iterations // thin, thin, advance, target_accept)
+        late = statistics["step_size"][:, iterations // 2 :]
+        self.tuning = self.tuning._replace(step=float(np.exp(np.median(np.log(late).mean(axis=1)))))
+        settled = positions.reshape(len(positions), len(self._current), -1)[..., iterations // thin // 5 :]
+        self.seen = self.posterior.state(settled.reshape(len(positions), -1))
+        if _X.get("v"):
+            print(
+                "adapt",
+                iterations,
+                self.tuning.step,
+                self.tuning.duration,
+                statistics["n_steps"].mean(),
+                statistics["lp"][:, -10:].mean(axis=1),
+            )
+
+    def draw(self, run: Run, advance: Callable[[float], None]) -> Chains:
+        """Go on for some draws of each chain, which are returned as positions."""
+        positions, statistics = self._run(run.draws, run.thin, advance, None)
+        chosen = np.linspace(0, run.draws - 1, min(run.draws, self._enough)).astype(int)
+        self.seen = self.posterior.state(positions[:, (run.draws * np.arange(run.chains)[:, None] + chosen).ravel()])
+        return Chains(positions, statistics)
+
+    def of_chains(self, members: Sequence[int]) -> "Ensemble":
+        """As many chains as this has, started where some of its own have been."""
+        chains = len(self._current)
+        columns = np.arange(count_draws(self.seen)).reshape(chains, -1)[list(members)].ravel()
+        seen = take_draws(self.seen, columns)
+        starts = self.posterior.positions(take_draws(seen, self._rng.integers(len(columns), size=chains))).T
+        other = Ensemble(self.posterior, starts, self._rng.spawn(1)[0], self._cores)
+        other.seen, other.tuning = seen, self.tuning
+        return other
+
+    @property
+    def _enough(self) -> int:
+        """How many draws of each chain are worth keeping to tune by."""
+        chains, length = self._current.shape
+        return max(min(_DRAWS_FOR_TUNING, _VALUES_FOR_TUNING // length) // chains, 50)
+
+    def _run(self, draws: int, thin: int, advance: Callable[[float], None], adapt_to: float | None) -> Chains:
+        target, chains = self.posterior.target, len(self._current)
+        positions = np.empty((self._current.shape[1], chains, draws), "f4")
+
+        def chain(job: tuple[int, np.random.Generator], tick: Callable[[], None]) -> np.ndarray:
+            i, rng = job
+            found = walk(target, self._current[i], self.tuning, rng, draws, thin, tick, adapt_to)
+            positions[:, i], self._current[i] = found.positions.T, found.last
+            return found.statistics
+
+        jobs = list(enumerate(self._rng.spawn(chains)))
+        table = np.array(watched(chain, jobs, self._cores, lambda ticks: advance(ticks / (chains * draws * thin))))
+        statistics = dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
+        whole = {"diverging": statistics["diverging"] > 0, "n_steps": statistics["n_steps"].astype(np.int64)}
+        return Chains(positions.reshape(len(positions), -1), statistics | whole)
+
+    def _retune(self) -> None:
+        current = self.posterior.state(self._current.T)
+        self.posterior = self.posterior.recentred(self.seen)
+        self._current = self.posterior.positions(current).T.copy()
+        cloud, dense = self.posterior.positions(self.seen).T, self._dense
+        gradients = np.nan_to_num(self.posterior.target(cloud)[1])
+        # The spread of the draws overstates a scale where the gradients' spread understates it.
+        scale = np.sqrt(np.sqrt((cloud.var(axis=0) + 1e-8) / (gradients.var(axis=0) + 1e-8)))
+        draws, slopes = (_shrunk(each[:, :dense]) for each in (cloud / scale, gradients * scale))
+        covariance = _geometric_mean(draws, slopes)
+        if _X.get("m") == 1:
+            covariance = draws
+        if _X.get("m") == 2:
+            covariance = np.eye(dense)
+        if _X.get("m") == 3:
+            covariance = _geometric_mean(draws, np.linalg.inv(covariance))
+        widest = np.sqrt(np.linalg.eigvals(np.linalg.solve(covariance, draws)).real.max(initial=1))
+        if _X.get("v"):
+            print("widest", widest, (cloud / scale).std(axis=0).max())
+        self.tuning = Tuning(
+            covariance * np.outer(scale[:dense], scale[:dense]),
+            scale[dense:] ** 2,
+            self.tuning.step,
+            _X.get("T", 1.5) * float(np.clip(widest, 1, _X.get("c", 6))),
+        )
+
+
+def _shrunk(values: np.ndarray) -> np.ndarray:
+    """A covariance, drawn towards its diagonal as far as the draws are few."""
+    draws, size = values.shape
+    centred = values - values.mean(axis=0)
+    covariance, weight = centred.T @ centred / draws, size / (size + draws / _X.get("s", 2))
+    return (1 - weight) * covariance + np.diag(weight * np.diag(covariance) + 1e-8)
+
+
+def _geometric_mean(draws: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The matrix halfway between a covariance of draws and the inverse of one of gradients."""
+    root = np.linalg.cholesky(draws)
+    values, vectors = np.linalg.eigh(root.T @ slopes @ root)
+    half = root @ vectors / values**0.25
+    return half @ half.T
