@@ -17,7 +17,8 @@ from circpymc.inference.fit import prepare
 from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS
 from circpymc.models.priors import PRIOR_SETS
-from circpymc.models.specification import OPTION_NAMES, specify
+from circpymc.models.options import OPTION_NAMES
+from circpymc.models.specification import specify
 from circpymc.sampling.settings import SETTING_NAMES, Settings
 from circpymc.validation.runner import Runner, fingerprint
 
