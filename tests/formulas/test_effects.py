@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import circpymc as cp
-from circpymc.analysis.retest import retest
 from circpymc.errors import ConvergenceWarning
 from circpymc.formulas.people import People
 from circpymc.plots.retest import retest as plot_retest
@@ -91,7 +90,7 @@ def test_each_persons_estimate_for_a_visit_is_that_of_their_trials(visits):
 
 
 def test_retest_and_a_scores_correlation_are_reported_for_each_group(visits):
-    found = retest(visits, "session")
+    found = cp.analysis.retest(visits, "session")
     assert found.table[["group", "first", "second"]].to_numpy().tolist() == [
         [g, "off", "on"] for g in ("control", "patient")
     ]

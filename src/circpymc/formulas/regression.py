@@ -27,8 +27,6 @@ from circpymc.models.links import IDENTITY, LOG, Link
 from circpymc.models.priors import Prior
 from circpymc.models.specification import Specification
 
-__all__ = ["Regression", "Units"]
-
 _LKJ_ETA = 2.0
 
 

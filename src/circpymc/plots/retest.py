@@ -54,5 +54,5 @@ def retest(result: Retest, *, parameters: str | Sequence[str] | None = None, ax:
             for row in rows.itertuples()
         ]
         style.label(panel, "\n".join([readable(parameter), *found]), f"{result.by} {first}", f"{result.by} {second}")
-    title = f"{result.name}: test and retest, with {result.prob:.0%} intervals"
+    title = f"{result.name}: retest, {result.prob:.0%} intervals"
     return style.finish(figure, title, names.legend(result.study.groups), converged=result.converged, ax=ax)
