@@ -39,7 +39,7 @@ def influence(studies=150):
 
 
 def bayes_factors(studies=600):
-    """With half the studies drawn under the null, its posterior probability must average one half, and be calibrated."""
+    """With half the studies null, its posterior probability must average one half, and be calibrated."""
     design, rng, rows = cp.design(participants={"a": 2, "b": 2}, repetitions=3), np.random.default_rng(0), []
     for seed in range(studies):
         is_null = seed % 2 == 0

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,9 +54,10 @@ def test_the_model_tells_apart_groups_that_accuracy_cannot():
     assert (found.participants.groupby(["fold", "group"]).size() == 4).all()
 
 
-def test_a_covariate_cannot_give_the_group_away(trials):
+def test_a_covariate_cannot_give_the_group_away(trials, fitted):
     people = trials.assign(dose=trials.participant.where(trials.group == "patient"))
-    plain, dosed = (cp.fit(people, "pba", formulas=each, **IN_PROCESS) for each in ({}, {"p": "0 + group + dose"}))
+    plain = fitted("pba")
+    dosed = replace(plain, model=model_of(people, "pba", "hierarchical", formulas={"p": "0 + group + dose"}))
     found, expected = (cp.analysis.classification(fit, folds=2, **IN_PROCESS) for fit in (dosed, plain))
     np.testing.assert_array_equal(found.participants["model"], expected.participants["model"])
     assert "formulas were left out" in found.verdict
