@@ -31,7 +31,12 @@ def test_steps_in_any_order_match_a_plain_loop(sequences, random):
     summed = [np.log(3) * (2 * each.red - 1).sum() for each in earlier]
     np.testing.assert_allclose(study.log_odds_by_role()["prior"], summed, atol=1e-5)
     previous = [[0, *(2 * each.choice.dropna() - 1)][-1] for each in earlier]
-    for same in (study, study.as_design(), cp.Study(study.only(["previous_choice"]).to_frame())):
+    for same in (
+        study,
+        study.as_design(),
+        study.read(frame, has_responses=False),
+        cp.Study(study.only(["previous_choice"]).to_frame()),
+    ):
         variables = read_variables(same, ["previous_choice", "trial_position"], [])
         assert variables.to_numpy().T.tolist() == [previous, answered.draw.tolist()]
     again = study.read(study.as_design().all_rows, has_responses=False).with_responses(study.observed)

@@ -62,8 +62,7 @@ def design_from(
     >>> cp.design_from("pilot.csv", participants={"control": 60, "patient": 40}, trials=70, keep=["symptoms"])
     """
     keep = [keep] if isinstance(keep, str) else keep
-    needs_choices = "previous_choice" in keep and not isinstance(data, Study)
-    study = _on_scale(as_study(data, has_responses=needs_choices).only(keep).as_design(), rating, confidence)
+    study = _on_scale(as_study(data, has_responses=False).only(keep).as_design(), rating, confidence)
     lengths = {"trials": trials, "repetitions": repetitions, "sequences": sequences}
     lengths = {name: count for name, count in lengths.items() if count is not None}
     for name, count in lengths.items():

@@ -89,6 +89,23 @@ def _mirrored(share: np.ndarray, choice: np.ndarray, scale: Scale) -> np.ndarray
     return np.where(choice == 1, share, np.rint((1 - share) * steps) / steps if scale.points else 1 - share)
 
 
+def sides_of(observed: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """Each answer as +1 for red, -1 for green and 0 for neither."""
+    answers = observed.get("choice", observed.get("rating"))
+    return None if answers is None else np.sign(answers - 0.5)
+
+
+def sides_in(frame: pd.DataFrame, columns: Columns) -> np.ndarray | None:
+    """`sides_of` the responses that trials to predict happen to hold, if they are sound."""
+    table = Table(frame)
+    columns = replace(columns, confidence=None, response_time=None, other_responses=())
+    if not columns.responses or any(find_column(frame, name) is None for name in columns.responses.values()):
+        return None
+    is_answered = ~is_unanswered(table, columns)
+    sides = sides_of(read_responses(table.where(is_answered), columns)[0]) if is_answered.any() else None
+    return None if sides is None or table.problems else spread(sides, np.flatnonzero(is_answered), len(frame))
+
+
 def read_decisions(table: Table, columns: Columns, places: Places) -> tuple[np.ndarray, np.ndarray, Columns]:
     """In draws to decision: the steps up to each sequence's decision, and what was done at each."""
     name = str(columns.choice)

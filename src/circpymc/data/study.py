@@ -178,7 +178,8 @@ class Study:
         self.frame, self.columns, self.rows = read.frame, read.columns, rows[read.kept]
         self.sources, self.cells, self._people = read.sources, read.cells, read.people
         self.left_out, self.notes = read.left_out, table.notes
-        self.observed, self.sides, self.sequences = {}, None, None
+        self.observed, self.sequences = {}, None
+        self.sides = None if has_responses else responses.sides_in(read.frame, read.columns)
         if read.places is not None:
             self.places = read.places
         vars(self).update(vars(self._answered(read.trials, read.observed)))
@@ -194,8 +195,8 @@ class Study:
         """The study in which `trials`, among these rows, got these responses. With none, it is a design."""
         sides = self.sides
         if observed:
-            answers = observed.get("choice", observed.get("rating"))
-            sides = None if answers is None else responses.spread(np.sign(answers - 0.5), trials, len(self))
+            sides = responses.sides_of(observed)
+            sides = None if sides is None else responses.spread(sides, trials, len(self))
         steps = self._changed(observed={}, sides=sides)
         study = steps._take(trials) if len(trials) < len(self) else copy.copy(steps)
         study.observed = dict(observed)
