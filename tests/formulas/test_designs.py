@@ -39,7 +39,7 @@ def every_column(terms):
     for term in terms:
         factors, numbers = [name for name in term if name in FACTORS], [name for name in term if name not in FACTORS]
         for cell in product(*(FRAME[name].unique() for name in factors)):
-            columns.append((FRAME[factors] == cell).all(axis=1) * FRAME[numbers].prod(axis=1))
+            columns.append((FRAME[factors] == list(cell)).all(axis=1) * FRAME[numbers].prod(axis=1))
     return np.array(columns, float).T
 
 

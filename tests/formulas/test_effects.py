@@ -1,11 +1,13 @@
 """Effects, correlations with scores, and repeated visits."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import circpymc as cp
 from circpymc.errors import ConvergenceWarning
-from circpymc.formulas.people import People
 from circpymc.plots.retest import retest as plot_retest
 from tests.formulas.helpers import factorial, glm, on_trials, stated
 from tests.support import IN_PROCESS, draws_of
@@ -55,7 +57,7 @@ def test_correlations_are_those_of_a_large_simulated_population(formula, spreads
     state = stated(model, {"intercept": [0, 3], "intercept_sd": 0.8, **slopes, **spreads}, 20)
     is_patient = (frame.group == "patient").to_numpy()
     off, on = on_trials(model, state)[is_patient].reshape(-1, 2, 20).transpose(1, 2, 0)
-    people = People(model.regression)
+    people = model.people
     found = people.retest_correlation("intercept", state, "drug", ("off", "on"), "patient")
     assert found.mean() == pytest.approx(
         np.mean([np.corrcoef(*pair)[0, 1] for pair in zip(off, on, strict=True)]), abs=0.015
@@ -102,10 +104,16 @@ def test_retest_and_a_scores_correlation_are_reported_for_each_group(visits):
     assert ((correlations["lower"] > 0) & (correlations["upper"] < 1)).all()
 
 
+def test_a_pickled_fit_has_its_slopes_and_no_unused_column(visits):
+    pickled = pickle.dumps(visits)
+    assert b"phase" not in pickled
+    pd.testing.assert_frame_equal(cp.analysis.effects(pickle.loads(pickled)).table, cp.analysis.effects(visits).table)
+
+
 def test_a_model_that_assumes_perfect_stability_gives_no_retest_correlation():
     model = glm(factorial(), "1 + drug + (1 | participant)")
     state = model.draw_prior(np.random.default_rng(0), 2)
-    assert People(model.regression).retest_correlation("intercept", state, "drug", ("off", "on"), None) is None
+    assert model.people.retest_correlation("intercept", state, "drug", ("off", "on"), None) is None
 
 
 def test_shrinkage_says_when_the_unpooled_fit_failed_and_refits_no_extended_model(visits):

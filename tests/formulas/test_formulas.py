@@ -20,9 +20,13 @@ def people():
     return with_covariates(small_study())
 
 
-def test_each_level_equals_its_formula(trials, fitted, level):
-    by_formula = cp.fit(trials, "ci_loops", "pooled", formulas=dict.fromkeys(VALUES, LEVELS[level]), **IN_PROCESS)
-    pd.testing.assert_frame_equal(by_formula.summary(), fitted("ci_loops", level).summary())
+def test_each_level_equals_its_formula(trials, level):
+    by_level, by_formula = (
+        model_of(trials, level=level),
+        model_of(trials, formulas=dict.fromkeys(VALUES, LEVELS[level])),
+    )
+    assert (by_level.structure, by_level.quantities) == (by_formula.structure, by_formula.quantities)
+    np.testing.assert_equal(by_level.collapse().arrays, by_formula.collapse().arrays)
 
 
 def test_slopes_and_interactions_are_in_the_covariates_own_units(people):

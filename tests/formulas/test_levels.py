@@ -11,8 +11,8 @@ from bambi import Prior
 
 import circpymc as cp
 from circpymc.accelerator.arrays import run
-from circpymc.accelerator.inputs import Inputs, Key
 from circpymc.accelerator.flattening import flatten
+from circpymc.accelerator.inputs import Inputs, Key
 from circpymc.analysis.compare_levels import at_level
 from circpymc.formulas import population
 from circpymc.formulas.other_trials import parameters_for
@@ -46,9 +46,9 @@ def test_the_hierarchical_level_gives_a_formula_its_participant_term(formula, ad
         glm(FRAME, formula, "hierarchical"),
     )
     by_hand = glm(FRAME, whole, "pooled")
-    assert model.regression.formulas == {"intercept": whole}
+    assert model.formulas == {"intercept": whole}
     assert (model.structure, model.coords) == (by_hand.structure, by_hand.coords)
-    assert glm(FRAME, formula, "group").regression.formulas == {"intercept": formula}
+    assert glm(FRAME, formula, "group").formulas == {"intercept": formula}
 
 
 def test_a_combination_that_nobody_met_gets_no_varying_effect():
@@ -117,14 +117,14 @@ def test_each_parameter_on_its_own_axis_is_what_it_is_on_the_units():
     }
 
 
-def test_a_regression_pickles_without_the_columns_that_it_does_not_read():
+def test_a_model_pickles_without_the_columns_that_it_does_not_read():
     frame = FRAME.assign(name="SECRET", iq=FRAME.iq.where(FRAME.participant != 3))
     model = glm(frame, "0 + group + np.log(iq) + bs(x, df=4)*T(drug, 'on') + scale(age)", "hierarchical")
-    pickled = pickle.dumps(model.regression)
+    pickled = pickle.dumps(model.reduced())
     assert b"SECRET" not in pickled
     state = model.draw_prior(np.random.default_rng(0), 2)
-    copy = glm(frame, "1")
-    vars(copy).update(regression=pickle.loads(pickled), structure=model.structure)
+    copy = pickle.loads(pickled)
+    del copy.own_arrays
     np.testing.assert_array_equal(on_trials(copy, state), on_trials(model, state))
 
 
@@ -138,7 +138,7 @@ def test_a_fit_of_the_first_format_keeps_its_model_and_its_numbers(name, tmp_pat
         for quantity, draws in model.report(fit.state).items():
             np.testing.assert_allclose(draws, fit.draws[quantity], rtol=1e-9)
         np.testing.assert_allclose(fit.predict(pd.DataFrame(stored["new"]))["p_red"], stored["p_red"], rtol=1e-9)
-        assert all(model.regression.formulas[key] == text for key, text in fit.specification.options.formulas.items())
+        assert all(model.formulas[key] == text for key, text in fit.specification.options.formulas.items())
         assert sorted(fit.facts()["Priors"].split("\n")) == sorted(stored["priors"].split("\n"))
     table = cp.analysis.effects(first).table.query("scale == 'natural'")
     assert table["median"].tolist() == pytest.approx([row[2] for row in stored["effects"]])

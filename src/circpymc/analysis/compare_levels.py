@@ -172,7 +172,7 @@ def at_level(arguments: Mapping[str, Any], level: str) -> dict[str, Any]:
 def _with_participants(study: Study, request: dict[str, Any]) -> dict[str, Any]:
     """A stored fit's rules add no participant terms, so its hierarchical twin has them written out."""
     today = {name: value for name, value in request.items() if name != "formula_rules"} | {"level": "hierarchical"}
-    completed = prepare(study, **today)[0].regression.formulas
+    completed = prepare(study, **today)[0].formulas
     return request | {"formulas": {name: completed[name] for name in request["formulas"]}}
 
 

@@ -13,8 +13,6 @@ from circpymc.assembly.model import Model
 from circpymc.data.study import Study
 from circpymc.errors import InputError, check_share
 from circpymc.formulas.averages import Slope
-from circpymc.formulas.covariates import Covariates
-from circpymc.formulas.people import People
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit
@@ -107,7 +105,7 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
 
 def covariates(model: Model) -> list[str]:
     """The variables, besides who made a trial, that a typical value depends on."""
-    return Covariates(model.regression).names
+    return model.covariates.names
 
 
 class _Reader:
@@ -115,7 +113,7 @@ class _Reader:
 
     def __init__(self, fit: Fit, prob: float) -> None:
         self.fit, self.prob = fit, prob
-        self.covariates, self.people = Covariates(fit.model.regression), People(fit.model.regression)
+        self.covariates, self.people = fit.model.covariates, fit.model.people
 
     def slopes(self, worded: set[tuple[str, str]]) -> Iterator[Row]:
         """The coefficients. Plain differences that are `worded` on the natural scale get no second sentence."""

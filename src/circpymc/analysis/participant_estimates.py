@@ -10,7 +10,6 @@ from circpymc.analysis.compare_levels import at_level
 from circpymc.data.covariates import column_of
 from circpymc.data.text import header_key
 from circpymc.errors import ConvergenceWarning, InputError, listed
-from circpymc.formulas.people import People
 from circpymc.inference.fit import prepare
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit, warn_if_unconverged
@@ -69,18 +68,18 @@ def estimate_table(fit: Fit, prob: float, by: str | Sequence[str] | None = None)
     )
     if by is None or not len(by):
         return _summarised(rows, own, prob)
-    people = People(fit.model.regression)
+    people = fit.model.people
     names = list(dict.fromkeys(changing_variable(fit, each) for each in ([by] if isinstance(by, str) else by)))
     if clashing := set(names) & set(_OWN_COLUMNS):
         raise InputError(f"The table has a column {listed(clashing)} of its own. Rename yours, and fit again.")
-    rows = people.cells(names).apply(lambda column: column.to_numpy())
+    rows = people.cells(names, slice(None) if study.sequences is None else study.sequences.of_trial)
     wanted = [name for name in own if any(name in people.parameters(each) for each in names)]
     return _summarised(rows, {name: people.values(name, fit.state, names) for name in wanted}, prob)
 
 
 def changing_variable(fit: Fit, by: str) -> str:
     """The formulas' name for a variable with which participants' own values change."""
-    people = People(fit.model.regression)
+    people = fit.model.people
     usable = [name for name in people.changing if people.parameters(name)]
     for name in usable:
         if header_key(by) in (header_key(name), header_key(column_of(fit.study, name))):

@@ -9,8 +9,6 @@ from circpymc import limits
 from circpymc.analysis.participant_estimates import changing_variable, estimate_table
 from circpymc.data.study import Study
 from circpymc.errors import InputError, check_share, listed
-from circpymc.formulas.covariates import Covariates
-from circpymc.formulas.people import People
 from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit, as_fit
@@ -82,8 +80,8 @@ def retest(fit: Fit, by: str = "visit", *, prob: float = 0.9) -> Retest:
     >>> print(cp.analysis.retest(fit, by="condition"))
     """
     check_share("prob", prob)
-    by, people = changing_variable(as_fit(fit), by), People(fit.model.regression)
-    visits = Covariates(fit.model.regression).values(by, {})
+    by, people = changing_variable(as_fit(fit), by), fit.model.people
+    visits = fit.model.covariates.values(by, {})
     visits = [int(each) if isinstance(each, float) and each.is_integer() else each for each in visits]
     limits.check_limit(f"values of {by}", len(visits), _MOST_VISITS, "Name the column of visits, or of conditions.")
     names = [name for name in fit.model.free_parameters if people.changes_differently(name, by)]

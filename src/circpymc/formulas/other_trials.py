@@ -47,7 +47,7 @@ def parameters_for(
 
 def typical_units(regression: Regression) -> tuple[Units, dict[Key, np.ndarray]]:
     """The rows of the reference grid that the study had, as units with one new level of each factor for each group."""
-    grid = regression.reference_grid()
+    grid = regression.reader.grid()
     is_met = np.all(
         [np.ones(len(grid), bool), *(regression.baseline(name).find(grid) >= 0 for name in regression.terms)], 0
     )

@@ -58,21 +58,18 @@ class People:
             if regression.varies_by_participant(name) and variable in self._read_by(name)
         ]
 
-    def cells(self, by: Sequence[str]) -> pd.DataFrame:
-        """Each participant with each value of some variables that they met, and their number of trials."""
+    def cells(self, by: Sequence[str], answered: np.ndarray | slice) -> pd.DataFrame:
+        """Each participant with each value of some variables that they met, and how many such steps they `answered`."""
         cells = distinct_rows(self._frame, ["participant", *by])
-        trials = cells.total(self._regression.units.trials.total()).astype(int)
-        return (
-            self._frame[["participant", "group", *by]].iloc[cells.example].assign(trials=trials).reset_index(drop=True)
-        )
+        trials = np.bincount(cells.code[self._regression.units.trials.code[answered]], minlength=cells.size)
+        rows = self._frame[["participant", "group", *by]].iloc[cells.example]
+        return pd.DataFrame({name: column.to_numpy() for name, column in rows.items()}).assign(trials=trials)
 
     def values(self, parameter: str, state: Arrays, by: Sequence[str]) -> Iterator[np.ndarray]:
         """A parameter's natural values in the `cells`, of shape (cells, draws), a few cells at a time."""
         regression, inputs = self._regression, Inputs()
-        cells, placeholders = (
-            distinct_rows(self._frame, ["participant", *by]),
-            population.state_inputs(regression.coefficients, inputs),
-        )
+        cells = distinct_rows(self._frame, ["participant", *by])
+        placeholders = population.state_inputs(regression.coefficients, inputs)
         values = Computation(inputs, [participant_graphs(regression.coefficients, placeholders, inputs)[parameter]])
         arrays = regression.unit_arrays(regression.units) | participant_arrays(regression, cells.code, cells.size)
         draws = next(iter(state.values())).shape[1]

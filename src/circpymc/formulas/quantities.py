@@ -135,9 +135,9 @@ def participant_arrays(regression: Regression, owner: np.ndarray, owners: int) -
     return {key: values for each in arrays for key, values in each.items()}
 
 
-def quantity_arrays(regression: Regression, at: Mapping[str, Any] | None = None) -> dict[Key, np.ndarray]:
-    """What `quantity_graphs` reads besides the units' own arrays. `at` moves the reference grid."""
-    grid, units = regression.reference_grid(at), regression.units
+def quantity_arrays(regression: Regression) -> dict[Key, np.ndarray]:
+    """What `quantity_graphs` reads besides the units' own arrays."""
+    grid, units = regression.reader.grid(), regression.units
     arrays: dict[Key, np.ndarray] = {}
     gaps = regression.gaps(grid)
     for predictor in regression.predictors:

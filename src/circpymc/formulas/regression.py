@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -161,14 +160,6 @@ class Regression:
         ]
         suffix = "" if grouping.label == "participant" else f" | {grouping.label}"
         return [f"{names[i]} ~ {names[j]}{suffix}" for i, j in factor.pairs]
-
-    def reference_grid(self, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Every group crossed with every other factor's levels, with covariates at their means or as in `at`."""
-        return self.reader.grid(at)
-
-    def with_new_levels(self, units: Units, study: Study, *, one_level: bool) -> Units:
-        """Give units one level of each grouping factor for each group."""
-        return self.reader.filled(units, "group")
 
     def gaps(self, frame: pd.DataFrame, *, as_new: bool = False) -> Gaps | None:
         """The prior of the scores that some rows lack, if the model estimates any."""
