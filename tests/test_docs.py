@@ -8,9 +8,11 @@ import sys
 
 import pandas as pd
 import pytest
+import typer
 
 import circpymc as cp
 from circpymc import cli
+from circpymc.cli.options import NOT_CALIBRATED, NOT_CONVERGED
 from studies.shared import ROOT
 from tests.support import small_study, with_covariates
 
@@ -20,12 +22,18 @@ EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples" / "
 pytestmark = pytest.mark.filterwarnings("ignore::circpymc.errors.ConvergenceWarning")
 
 
+def stop_once_checked(*_, **__):
+    """By now `analyze` has read the study and built every model. The commands' tests run the rest."""
+    raise typer.Exit
+
+
 @pytest.fixture(autouse=True)
 def small_world(tmp_path, monkeypatch):
     """A folder with the files that the docs name."""
     trials = small_study(3, repetitions=1)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cp, "example_study", functools.wraps(cp.example_study)(lambda: trials))
+    monkeypatch.setattr("circpymc.reporting.analyze.open_folder", stop_once_checked)
     with_covariates(trials).to_csv("trials.csv", index=False)
     confidence = {
         "OthersConfidenceRed": 0.5 + trials.trial % 2 / 2,
@@ -50,7 +58,8 @@ def small_world(tmp_path, monkeypatch):
 
 
 def shortened(code):
-    return re.sub(r"(replicates[= ])\d+", r"\g<1>2", code)
+    fewer = re.sub(r'("(?:control|patient)s?": )[1-9]\d\b', r"\g<1>3", code)
+    return re.sub(r"(replicates[= ])\d+", r"\g<1>2", fewer)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,7 +72,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, monkeypatch):
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
             with pytest.raises(SystemExit) as stopped:
                 cli.main()
-            assert not stopped.value.code
+            assert stopped.value.code in (0, NOT_CONVERGED, NOT_CALIBRATED)  # The study is tiny.
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists()
 

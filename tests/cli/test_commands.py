@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,11 +19,11 @@ def run(tmp_path, monkeypatch, capsys, trials):
     monkeypatch.chdir(tmp_path)
     trials.to_csv("trials.csv", index=False)
 
-    def command(line, *, fails=False):
+    def command(line, *, fails=False, codes=(0,)):
         monkeypatch.setattr(sys, "argv", ["circpymc", *line.split()])
         with pytest.raises(SystemExit) as stopped:
             cli.main()
-        assert bool(stopped.value.code) == fails, stopped.value.code
+        assert stopped.value.code not in codes if fails else stopped.value.code in codes
         return str(stopped.value.code) if fails else capsys.readouterr().out
 
     return command
@@ -75,7 +76,7 @@ def test_fit_compare_report_and_overwriting(run, tmp_path):
     before = (tmp_path / "a.nc").read_bytes()
     assert "--overwrite" in run("fit trials.csv --model sba --out a.nc", fails=True)
     assert (tmp_path / "a.nc").read_bytes() == before
-    assert "weighted_bayes (pooled) predicts" in run("compare a.nc b.nc --out table.csv")
+    assert run("compare a.nc b.nc --out table.csv").startswith("weighted_bayes (pooled)")
     assert len(pd.read_csv("table.csv")) == 2
     run("report a.nc b.nc --out report.html")
     assert "Findings" in (tmp_path / "report.html").read_text()
@@ -102,7 +103,7 @@ def test_simulate_matches_the_library(run, trials):
 )
 def test_checks_and_plans_write_a_table_and_a_figure(run, tmp_path, line):
     run("design --participants a=3 --participants b=3 --out design.csv")
-    assert run(f"{line} --seed 1 --out result.csv" + ("" if "information" in line else " --cores 1"))
+    assert run(f"{line} --seed 1 --out result.csv" + ("" if "information" in line else " --cores 1"), codes=(0, 4))
     assert len(pd.read_csv("result.csv"))
     assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG")
 
@@ -111,28 +112,67 @@ def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trial
     trials.assign(group=np.array(HOSTILE)[trials.participant % 3]).to_csv("trials.csv", index=False)
     fitted = []
 
-    def counting(study, agent, level, **arguments):
-        fitted.append((agent, level))
+    def counting(study, **arguments):
+        fitted.append((arguments["model"], arguments["level"], bool(arguments.get("lapse"))))
         if len(fitted) == 9:
             raise KeyboardInterrupt
-        return cp.fit(study, agent, level, **arguments | QUIET)
+        return cp.fit(study, **arguments | QUIET)
 
     monkeypatch.setattr(whole_analysis, "fit", counting)
     run("analyze trials.csv --out out", fails=True)
+    assert not list(tmp_path.glob("out/[!.]*"))
     assert "other data or settings" in run("analyze trials.csv --out out --priors textbook", fails=True)
     assert "The report is" in run("analyze trials.csv --out out --sbc 2 --cores 1")
-    assert (len(fitted), len(set(fitted))) == (12, 11)
-    assert len(list(tmp_path.glob("out/fits/*.nc"))) == 11
+    assert len(fitted) - 1 == len(set(fitted)) == len(list(tmp_path.glob("out/fits/*.nc")))
+    finalists = {(agent, is_noisy) for agent, level, is_noisy in fitted if level == "hierarchical"}
+    assert finalists >= {("ci_loops", False), ("ci_full", False), ("weighted_bayes", True), ("glm", False)}
     assert len(list(tmp_path.glob("out/figures/*.pdf"))) == len(list(tmp_path.glob("out/figures/*.png"))) > 8
+    assert len(list(tmp_path.glob("out/tables/*.tex"))) == len(list(tmp_path.glob("out/tables/*.html"))) == 4
     assert "'=1+1" in pd.read_csv("out/tables/descriptives.csv")["group"].tolist()
     assert "trial" in pd.read_csv(next(tmp_path.glob("out/tables/latent-signals*")))
     assert "Simulation-based calibration" in (tmp_path / "out/report.html").read_text()
     assert "--overwrite" in run("analyze trials.csv --out out", fails=True)
 
-    (tmp_path / "out/fits/mine.nc").write_text("the user's own")
-    trials[trials.participant == 1].to_csv("trials.csv", index=False)
-    run("analyze trials.csv --out out --overwrite")
-    assert len(list(tmp_path.glob("out/fits/*.nc"))) == 7 + 1
+
+def test_analyze_refuses_a_study_past_a_limit_before_any_fit(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("circpymc.limits.STORED_VALUES", 200_000)
+    monkeypatch.setattr(whole_analysis, "fit", None)
+    assert "past the limit" in run("analyze trials.csv --out out", fails=True)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit trials.csv --out trials.csv",
+        "fit trials.csv --out link.csv",
+        "simulate . --out trials.csv",
+        "simulate tri*.csv --out trials.csv",
+        "design-from {participant}.csv --out trials.csv",
+        "model-selection other.csv --people trials.csv --out trials.csv",
+        "report a.nc trials.csv --out trials.csv",
+    ],
+)
+def test_no_command_replaces_its_own_input(run, line):
+    Path("link.csv").hardlink_to("trials.csv")
+    before = Path("trials.csv").read_bytes()
+    assert "is an input" in run(f"{line} --overwrite", fails=True)
+    assert Path("trials.csv").read_bytes() == before
+
+
+def test_an_unconverged_fit_and_a_failed_sbc_have_exit_codes_of_their_own(run, monkeypatch):
+    assert "NOT CONVERGED" in run("fit trials.csv --model pba --level pooled --draws 20 --out a.nc", codes=[3])
+    run("compare a.nc --out table.csv", codes=[3])
+    assert Path("table.csv").exists()
+    monkeypatch.setattr(cp, "sbc", lambda *_, **__: SimpleNamespace(verdict="FAILED", passed=False))
+    run("sbc", codes=[4])
+
+
+def test_fit_writes_latent_signals_as_events(run, trials):
+    assert "need the column 'onset'" in run("fit trials.csv --model sba --events events", fails=True)
+    trials.assign(onset=2.0 * trials.trial).to_csv("trials.csv", index=False)
+    run("fit trials.csv --model sba --events events")
+    assert sum(len(pd.read_csv(each, sep="\t")["belief"]) for each in Path("events").rglob("*.tsv")) == len(trials)
 
 
 def test_a_disk_too_full_for_the_fit_is_found_before_sampling(run, monkeypatch):

@@ -1,6 +1,8 @@
+import inspect
 import io
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 
 import matplotlib
 import matplotlib.pyplot
@@ -11,6 +13,7 @@ from matplotlib.text import Text
 
 import circpymc as cp
 from circpymc import planning, plots, validation
+from circpymc.plots import style
 from circpymc.plots.naming import readable
 from tests.support import HOSTILE, IN_PROCESS, QUIET, small_study, with_covariates
 
@@ -26,7 +29,10 @@ def fit():
         group=np.array(GROUPS)[trials.participant % 4], participant="$p_" + trials.participant.astype(str) + "$"
     )
     return cp.fit(
-        trials, "weighted_bayes", formulas={"w_self": "0 + group + symptoms + condition + (1 | participant)"}, **QUIET
+        trials,
+        "weighted_bayes",
+        formulas={"w_self": "0 + group + symptoms + condition + (1 + condition | participant)"},
+        **QUIET,
     )
 
 
@@ -44,6 +50,10 @@ PLOTS = {
     "comparison": lambda fit: [cp.compare({GROUPS[-1]: fit, "other": cp.fit(fit.study, "sba")})],
     "loo": lambda fit: [fit],
     "new_people": lambda fit: [validation.loo_participants(fit, cores=1, progressbar=False)],
+    "influence": lambda fit: [fit],
+    "robustness": lambda fit: [cp.robustness(fit, {GROUPS[-1]: fit})],
+    "hypothesis": lambda fit: [cp.hypothesis(fit, "w_self_sd > w_social_sd")],
+    "retest": lambda fit: [cp.analysis.retest(fit, "condition")],
     "profiles": lambda fit: [fit],
     "ppc": lambda fit: [fit],
     "sbc": lambda fit: [cp.sbc(fit, **FEW)],
@@ -56,6 +66,64 @@ PLOTS = {
     "information": lambda fit: [planning.information(fit, draws=20, seed=1)],
     "model_selection": lambda fit: [planning.model_selection(fit.study, ["sba", "pba"], **IN_PROCESS)],
 }
+
+
+def overlapping_ticks(figure):
+    """Neighbouring labels that touch, in a figure that has been drawn. Slanted ones touch if their lines do."""
+    found = []
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        labels = [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+        for a, b in pairwise(each for each in labels if each.get_visible() and each.get_text()):
+            apart = abs(np.diff([each.get_transform().transform(each.get_position())[0] for each in (a, b)]).item())
+            line = a.get_fontsize() * figure.dpi / 72
+            is_slanted_too_close = apart * np.sin(np.radians(a.get_rotation())) < line
+            if is_slanted_too_close if a.get_rotation() else a.get_window_extent().overlaps(b.get_window_extent()):
+                found.append((a.get_text(), b.get_text()))
+    return found
+
+
+@pytest.mark.parametrize("width", [0.9, 1.6, 2.6])
+@pytest.mark.parametrize("ends", [(0.871, 0.996), (-0.0121, 0.0004), (-1900, -1811)])
+def test_long_numbers_on_a_narrow_axis_do_not_overlap(width, ends):
+    figure, axes = style.panels(6, columns=6, size=(width, 2))
+    for panel in axes:
+        panel.plot(ends, ends)
+        panel.set_yticks([])
+    style.finish(figure, "").draw_without_rendering()
+    assert not overlapping_ticks(figure)
+    assert len(axes[0].get_xticks())
+    axes[0].set_xticks(np.linspace(*ends, 12))
+    figure.draw_without_rendering()
+    assert overlapping_ticks(figure)
+
+
+def test_a_plot_draws_chosen_parameters_on_a_users_axes_and_touches_nothing_else(fit):
+    figure = Figure()
+    mine, theirs = figure.subplots(1, 2)
+    mine.set_title("$x$")
+    assert plots.posteriors(fit, parameters="w_social", ax=theirs) is figure
+    assert (theirs.get_xlabel(), mine.has_data(), mine.title.get_parse_math()) == ("w_social", False, True)
+    assert not (figure.get_suptitle() or figure.legends)
+    with pytest.raises(cp.InputError, match="2 panels"):
+        plots.posteriors(fit, ax=theirs)
+    with pytest.raises(cp.InputError, match="Did you mean 'w_self'"):
+        plots.contrasts(fit, parameters="w_slef")
+    assert all("ax" in inspect.signature(getattr(plots, name)).parameters for name in plots.__all__)
+
+
+def test_curves_split_by_any_column_in_the_tasks_units_and_the_studys_words(trials):
+    trials = with_covariates(trials)
+    labels = {"sources": {"self": "my marbles"}, "options": ("blue", "yellow")}
+    fit = cp.fit(cp.Study(trials, labels=labels), "sba")
+    panels = plots.psychometric(fit, by="condition").axes
+    assert [each.get_title() for each in panels] == ["condition: calm", "condition: stress"]
+    assert (panels[0].get_xlabel(), panels[0].get_ylabel()) == ("my marbles (number for yellow)", "P(yellow)")
+    assert [each.get_text() for each in panels[0].get_xticklabels()] == [f"{k} of 8" for k in range(1, 8)]
+    points = [line.get_ydata() for line in panels[1].lines if line.get_linestyle() == "None"]
+    stress = trials[trials.condition == "stress"].groupby(["k_social", "k_self"]).choice.mean()
+    np.testing.assert_allclose(np.concatenate(points), stress)
+    assert len(plots.psychometric(fit, by="symptoms").axes) == 5
 
 
 def test_plots_take_an_index_of_participants_and_arvizs_own_loo(fit):
@@ -74,10 +142,11 @@ def test_a_plot_draws_keeps_labels_as_text_and_changes_no_global_state(fit, name
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         figure = getattr(plots, name)(*arguments)
-        figure.savefig(io.BytesIO(), format="png", dpi=30)
+        figure.savefig(io.BytesIO(), format="png")
     assert isinstance(figure, Figure)
     assert all(axes.has_data() for axes in figure.axes)
     assert not any(text.get_parse_math() for text in figure.findobj(Text) if "$" in text.get_text())
+    assert not overlapping_ticks(figure)
     assert dict(matplotlib.rcParams) == before
     assert not matplotlib.pyplot.get_fignums()
 

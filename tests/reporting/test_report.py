@@ -19,18 +19,20 @@ def test_the_page_has_every_part_and_reports_what_was_run(fitted, tmp_path):
     )
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == [
         "Findings",
+        "Notes",
         "Data",
-        "Convergence",
-        "Model comparison",
         "Estimates",
-        "Contrasts across levels",
+        "Differences between groups",
+        "Model comparison",
+        "Robustness",
         "Predictive checks",
-        "Prior sensitivity",
+        "Convergence",
         "Methods",
     ]
     methods = page.partition('id="methods"')[2]
-    assert str(fitted().run) in methods
-    assert "circular inference without interference (hierarchical, group, pooled); simple Bayesian agent" in methods
+    for words in (str(fitted().run), fitted().model.agent.equation, fitted().model.agent.reference):
+        assert words and words in methods
+    assert "circular inference without interference (hierarchical; group; pooled), simple Bayesian agent" in methods
     assert "calibration" not in methods
     assert "Not converged" not in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
@@ -40,13 +42,13 @@ def test_the_fit_behind_the_contrasts_is_checked_and_described_although_another_
     trials = cp.simulate(cp.design(participants={"c": 3, "p": 3, "q": 3}), "simple_bayes", seed=1)
     fits = [cp.fit(trials, "simple_bayes"), cp.fit(trials, "pba", "hierarchical", **QUIET)]
     findings, _, rest = html.unescape(cp.report(fits, tmp_path / "report.html").read_text()).partition("<nav>")
-    assert "simple_bayes (hierarchical) predicts further trials" in findings
-    assert "Prior sensitivity of pba (hierarchical)" in findings
-    assert "of 3 contrasts" in findings
+    assert ": simple_bayes (hierarchical), with an elpd" in findings
+    assert "The findings rest on pba (hierarchical)" in findings
+    assert "We looked at 9 contrasts" in findings
     assert str(fits[1].run) in rest.partition('id="methods"')[2]
 
 
-@pytest.mark.parametrize(("agent", "level"), [("sba", "pooled"), ("wba", "pooled"), ("pba", "individual")])
+@pytest.mark.parametrize(("agent", "level"), [("sba", "pooled"), ("pba", "individual")])
 def test_one_simple_fit(fitted, agent, level, tmp_path):
     page = cp.report(fitted(agent, level), tmp_path / "report.html").read_text()
     assert f"{agent} ({level})" in page

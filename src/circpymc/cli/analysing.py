@@ -8,8 +8,8 @@ from typer import Argument, Exit, Option
 import circpymc as cp
 from circpymc.cli import options
 from circpymc.cli.columns import ColumnOptions
-from circpymc.cli.options import Assumptions, Modelling, Output, Replicating, Sampling, check_output
-from circpymc.errors import InputError, check_count, listed
+from circpymc.cli.options import Modelling, Output, Replicating, Sampling, check_output
+from circpymc.errors import InputError, check_count, counted, listed
 from circpymc.files import check_writable, write_atomically
 
 SavedFits = Annotated[list[Path], Argument(metavar="FIT...", help="Saved fits (.nc).")]
@@ -20,32 +20,41 @@ def analyze(
     file: options.Trials,
     out: Annotated[Path, Option(help="The folder for the report, tables, figures and fits.")],
     columns: ColumnOptions,
-    assumptions: Assumptions,
+    modelling: Modelling,
     sampling: Sampling,
     agent: Annotated[list[str] | None, Option(help="A further agent to fit at every level.")] = None,
+    matched: Annotated[bool, Option("--matched", help="Let every parameter vary by matched pair.")] = False,
     sbc: Annotated[int, Option(help="Run this many replicates of SBC on the best model.")] = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Do the whole analysis, and write a report with its tables, figures and fits.
 
-    All seven agents of the chapter are fitted pooled, and the best two also at the group and
-    hierarchical levels. If it is interrupted, the same command goes on from the finished fits.
+    Every agent is fitted pooled. The circular agents, the best rival without loops, the same with
+    response noise, and the regression then meet hierarchically. The winner is checked, mended if a
+    check fails, and refitted under other assumptions to see which findings hold. A formula applies to
+    each agent that has its parameter. If it is interrupted, the same command goes on from the finished fits.
     """
     study = columns.read(file)
     if sbc:
         check_count("--sbc", sbc, 2)
     from circpymc.reporting.analyze import analyze as write_analysis
+    from circpymc.reporting.findings import cautions, findings, grounds
 
-    contents = write_analysis(
+    contents, page = write_analysis(
         study,
         out,
         agents=agent or [],
+        matched=matched,
+        enrich=columns.layout is None,
         sbc_replicates=sbc,
         overwrite=overwrite,
-        **assumptions.arguments(),
+        **modelling.arguments(),
         **sampling.arguments(),
     )
-    print(contents.best, "", *contents.findings(), "", f"The report is {out / 'report.html'}", sep="\n")
+    lines = ["", "Findings", *(f"- {each}" for each in (*findings(contents), *grounds(contents)))]
+    lines += ["", "Notes", *(f"- {each}" for each in cautions(contents))]
+    lines += [f"- NOT CONVERGED: {name}." for name, each in contents.fits.items() if not each.converged]
+    print(contents.main, *lines, "", f"The report is {page}", sep="\n")
     _exit_unless(all(each.converged for each in contents.fits.values()), options.NOT_CONVERGED)
     _exit_unless(all(each.passed for each in contents.calibrations), options.NOT_CALIBRATED)
 
@@ -63,23 +72,31 @@ def fit(
     sampling: Sampling,
     model: options.Model = None,
     level: options.Level = None,
-    sampler: Annotated[str, Option(help="nutpie, pymc, numpyro or bambi.")] = "nutpie",
     out: Annotated[Path | None, Option(help="A file (.nc) to save the fit in.")] = None,
+    events: Annotated[Path | None, Option(help="A folder for the latent signals, as BIDS events.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit one model and print it."""
     study = columns.read(file)
+    if events is not None:
+        check_writable(events)
+        if "onset" not in study.frame:
+            raise InputError("BIDS events need the column 'onset', in seconds from the start of the run.")
     if out is not None:
         from circpymc.inference.fit import prepare
         from circpymc.sampling.sample import bytes_on_disk
 
         check_output(out, overwrite)
-        built, settings = prepare(study, model or "ci_loops", level, draws=sampling.draws, **modelling.arguments())
-        check_writable(out.parent, bytes_on_disk(built, settings))
-    result = cp.fit(study, model or "ci_loops", level, sampler=sampler, **modelling.arguments(), **sampling.arguments())
+        arguments = modelling.arguments() | sampling.arguments()
+        arguments.pop("progressbar")
+        check_writable(out.parent, bytes_on_disk(*prepare(study, model or "ci_loops", level, **arguments)))
+    result = cp.fit(study, model or "ci_loops", level, **modelling.arguments(), **sampling.arguments())
     print(result)
     if out is not None:
         result.save(out)
+    if events is not None:
+        written = cp.write_events(study, cp.analysis.latent_signals(result), events, overwrite=overwrite)
+        print(f"Wrote {counted(len(written), 'file')} of events in {events}.")
     _exit_unless(result.converged, options.NOT_CONVERGED)
 
 

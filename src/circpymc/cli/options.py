@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import glob
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from circpymc.files import check_writable
 
 # Exit codes. An error is 1, and a wrong option 2.
 NOT_CONVERGED, NOT_CALIBRATED = 3, 4
+_TURNS_OFF = {"independent": "correlated", "no_outliers": "outliers", "no_kernel": "kernel"}
 
 Trials = Annotated[Path, Argument(metavar="FILE", help="A file of trials, a folder of them, or a quoted pattern.")]
 Design = Annotated[Path, Argument(metavar="FILE", help="A file of trials whose design to use, or a saved fit (.nc).")]
@@ -61,7 +63,7 @@ def _protect_inputs(values: Mapping[str, Any], *, has_figure: bool) -> None:
     """Refuse an output that is one of the command's inputs under any name, whatever --overwrite says."""
     out = values.get("out")
     outputs = [] if out is None or not out.name else [out, *[out.with_suffix(".png")] * has_figure]
-    given = [value for name, value in values.items() if name not in ("out", "checkpoint")]
+    given = [value for name, value in values.items() if name not in ("out", "events", "checkpoint")]
     paths = [each for value in given for each in (value if isinstance(value, list | tuple) else [value])]
     for output in filter(Path.is_file, outputs):
         for path in (each.expanduser() for each in paths if isinstance(each, Path)):
@@ -72,7 +74,8 @@ def _protect_inputs(values: Mapping[str, Any], *, has_figure: bool) -> None:
 def _files_behind(path: Path) -> list[Path]:
     if path.is_dir():
         return [each for each in path.rglob("*") if each.is_file() and each.suffix not in (".nc", ".html", ".png")]
-    return [path] if path.exists() else list(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
+    matches = map(Path, glob.glob(re.sub(r"\{\w+\}", "*", str(path)), recursive=True))
+    return [path] if path.exists() else list(filter(Path.is_file, matches))
 
 
 def pairs(texts: list[str] | None) -> Iterator[tuple[str, str]]:
@@ -131,11 +134,18 @@ class Assumptions:
         str | None,
         Option(help="choice, rating, confidence, diffusion or draws. By default, what the columns call for."),
     ] = None
+    points: Annotated[int | None, Option(help="In a design, the points of the rating or confidence scale.")] = None
+    midpoint: Annotated[
+        bool | None, Option(help="Whether ratings pile up at the middle. By default, as the data show.")
+    ] = None
+    no_outliers: Annotated[bool, Option("--no-outliers", help="Allow a diffusion no stray trials.")] = False
+    no_kernel: Annotated[bool, Option("--no-kernel", help="Take the slower, general path through PyTensor.")] = False
 
     def arguments(self) -> dict[str, Any]:
         """The options that were given, as `fit` takes them."""
         given = {name: value for name, value in vars(self).items() if value is not None and value is not False}
-        return given | {"correlated": False} if given.pop("independent", False) else given
+        turned_off = {option: False for flag, option in _TURNS_OFF.items() if given.pop(flag, False)}
+        return given | turned_off | ({} if self.midpoint is None else {"midpoint": self.midpoint})
 
 
 @dataclass
@@ -169,12 +179,14 @@ class Sampling:
     tune: Annotated[int | None, Option(help="Warm-up draws for each chain.")] = None
     chains: Annotated[int, Option(help="The number of chains.")] = 4
     target_accept: Annotated[float | None, Option(help="Higher values take smaller steps.")] = None
+    sampler: Annotated[str | None, Option(help="auto (the default), nutpie, pymc, numpyro or bambi.")] = None
     cores: Annotated[int | None, Option(help="By default, all.")] = None
     quiet: Annotated[bool, Option("--quiet", help="Show no progress bars.")] = False
 
     def arguments(self) -> dict[str, Any]:
         """The settings as `fit` takes them."""
-        return {name: value for name, value in vars(self).items() if name != "quiet"} | {"progressbar": not self.quiet}
+        given = {name: value for name, value in vars(self).items() if name != "quiet" and value is not None}
+        return given | {"progressbar": not self.quiet}
 
 
 @dataclass

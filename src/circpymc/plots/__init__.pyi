@@ -28,3 +28,4 @@ from .predictions import psychometric as psychometric
 from .questions import hypothesis as hypothesis
 from .questions import influence as influence
 from .questions import robustness as robustness
+from .retest import retest as retest

@@ -20,10 +20,11 @@ from circpymc.validation.sensitivity import ROBUST, Sensitivity
 
 _MOST_POINTS = 20_000
 _MOST_INTERVALS = 500
+_MOST_TRACED = 5
 
 
 def comparison(result: Comparison, *, ax: style.Where = None) -> Figure:
-    """Draw each fit's distance from the best and, for trials, where along the evidence it arises.
+    """Draw each fit's distance from the best and, for the best five, where along the evidence it arises.
 
     Parameters
     ----------
@@ -47,12 +48,13 @@ def comparison(result: Comparison, *, ax: style.Where = None) -> Figure:
     figure, axes = style.panels(1 + len(sources), columns=3, size=(3.7, max(2.6, 0.3 * len(table) + 0.8)), ax=ax)
     axes[0].axvline(0, color=style.LIGHT)
     for i, (_, row) in enumerate(table.iterrows()):
-        axes[0].errorbar(row["elpd_diff"], i, xerr=2 * row["dse"], markersize=5, **style.look(i))
+        look = style.look(i) if i < _MOST_TRACED else {"color": style.GREY, "marker": "o"}
+        axes[0].errorbar(row["elpd_diff"], i, xerr=2 * row["dse"], markersize=5, **look)
     style.rows(axes[0], [style.wrapped(name, 34) for name in table.index])
     axes[0].locator_params("x", nbins=4)
     style.label(axes[0], x="elpd, less the best (± 2 SE)")
     for panel, (source, rows) in zip(axes[1:], sources, strict=True):
-        for i, name in enumerate(table.index):
+        for i, name in enumerate(table.index[:_MOST_TRACED]):
             own = rows[rows["model"] == name]
             panel.errorbar(own["log_odds"], own["elpd_diff"], own["se"], markersize=3.5, linewidth=1, **style.look(i))
         Names(result).mark(panel, source, rows["log_odds"])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from circpymc.analysis.compare_levels import LevelComparison
 from circpymc.analysis.contrasts import contrast_table
-from circpymc.analysis.participant_estimates import estimate_table, shrinkage
+from circpymc.analysis.participant_estimates import estimate_table, shrinkage_table
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit, as_fit
 from circpymc.plots import style
@@ -193,7 +193,7 @@ def participants(
     --------
     >>> cp.plots.participants(fit, parameters="alpha_self")
     """
-    table = estimate_table(as_fit(fit), prob) if unpooled is False else shrinkage(fit, unpooled, prob=prob)
+    table = estimate_table(as_fit(fit), prob) if unpooled is False else shrinkage_table(fit, unpooled, prob)
     parts, people, groups = (_by_parameter(table, parameters), len(fit.study.participants), fit.study.groups)
     figure, axes = style.panels(len(parts), size=(2.9, 1.5 + 0.085 * min(people, _MOST_NAMED)), ax=ax)
     alone: style.Look = {"color": "black", "marker": "x", "linestyle": "", "markersize": 3.5, "markeredgewidth": 0.7}
@@ -227,6 +227,6 @@ def participants(
         figure,
         f"Participants under {fit.name}, with {prob:.0%} intervals",
         Names(fit).legend(groups) | shrunk,
-        converged=fit.converged,
+        converged=fit.converged and bool(np.all(table.get("unpooled_converged", True))),
         ax=ax,
     )

@@ -95,7 +95,7 @@ def label(axes: Axes, title: str | None = None, x: str | None = None, y: str | N
 
 
 def _inches(axes: Axes) -> np.ndarray:
-    return axes.bbox.size / axes.figure.dpi
+    return np.array(axes.bbox.size) / axes.figure.dpi
 
 
 class _Thinned(Locator):

@@ -2,33 +2,42 @@
 
 import hashlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from circpymc.analysis.compare_levels import compare_levels
 from circpymc.analysis.latent_signals import signal_table
 from circpymc.analysis.participant_estimates import estimate_table
+from circpymc.analysis.variants import default_variants
 from circpymc.assembly.model import Model
+from circpymc.data.meaning import check_keys
 from circpymc.data.study import Study
 from circpymc.errors import ConvergenceWarning
 from circpymc.inference.fit import fit, prepare
 from circpymc.inference.load import load
 from circpymc.inference.result import Fit
-from circpymc.models.agents import AGENTS, CHAPTER_AGENTS
-from circpymc.models.specification import unsuitable
 from circpymc.plots.style import to_bytes
 from circpymc.progress import progress_bar
+from circpymc.reporting.claims import PROB
+from circpymc.reporting.contents import Contents, try_robustness
+from circpymc.reporting.contest import Contest, Entry
 from circpymc.reporting.folder import Folder, file_stem, open_folder
 from circpymc.reporting.report import TITLE, render
-from circpymc.reporting.sections import Contents
+from circpymc.reporting.sections import sections
 from circpymc.reporting.tables import to_csv
-from circpymc.sampling.sample import bytes_on_disk
-from circpymc.validation.compare import compare
-from circpymc.validation.runner import fingerprint
+from circpymc.sampling.sample import bytes_on_disk, check_size
+from circpymc.sampling.settings import SETTING_NAMES
 from circpymc.validation.sbc import sbc
 
-_BEST_KEPT = 2
+# Rival agents and response noise are among the finalists already.
+_VARIANTS = ("priors", "floor", "flagged")
+_LARGE_FITS = 7
+_BYTES_OF_REPORT = 20_000_000
 
 
 def analyze(
@@ -36,80 +45,119 @@ def analyze(
     out: Path,
     *,
     agents: Sequence[str] = (),
+    matched: bool = False,
+    enrich: bool = True,
     sbc_replicates: int = 0,
     overwrite: bool = False,
     seed: int | None = None,
     cores: int | None = None,
     progressbar: bool = True,
     **arguments: Any,
-) -> Contents:
-    """Fit the chapter's agents pooled, and the best two and any in `agents` at the other levels too."""
-    candidates = [*dict.fromkeys([*(name for name in CHAPTER_AGENTS if not unsuitable(AGENTS[name], study)), *agents])]
-    levels = ["group"] * (len(study.groups) > 1) + ["hierarchical"] * (len(study.participants) > len(study.groups))
-    # Building the largest models first finds any bad request before the folder is touched.
-    largest = [prepare(study, name, ["pooled", *levels][-1], cores=cores, **arguments) for name in candidates]
-    size = 8 * (_BEST_KEPT + len(agents)) * max(bytes_on_disk(model, settings) // 8 for model, settings in largest)
+) -> tuple[Contents, Path]:
+    """Hold the contest of models, test the winner's findings, and write the report, whose path is returned.
+
+    With `enrich`, evidence that the file holds beyond the study's layout is used too.
+    """
+    check_keys(study)
+    sampling = {name: arguments.pop(name) for name in SETTING_NAMES if name in arguments}
+    richest = study.richest() if enrich else study
+    contest = Contest(richest, None if richest is study else study, tuple(agents), arguments, matched)
+    # Building the largest models first finds a bad request, or one past a limit, before any work.
+    largest = [prepare(each.study, **each.arguments, **sampling) for each in contest.largest()]
+    for each in largest:
+        check_size(*each)
     settings = {
-        "data": fingerprint(
-            *study.observed.values(),
-            study.participant.codes,
-            study.group.codes,
-            study.rows,
-            *(v for each in study.evidence.values() for v in each.arrays.values()),
-        ),
-        "labels": hashlib.sha256(repr((study.participants.tolist(), study.groups.tolist())).encode()).hexdigest(),
-        "columns": study.columns.to_json(),
-        "arguments": arguments,
+        "circpymc": version("circpymc"),
+        "data": _digest(study),
+        "columns": richest.columns.to_json(),
+        "arguments": arguments | sampling | {"matched": matched},
     }
-    with open_folder(out, settings, seed, overwrite=overwrite, size=size + 20_000_000) as folder:
-        running: dict[str, Any] = {"seed": folder.seed, "cores": cores, "progressbar": progressbar}
-
-        def fitted(agent: str, level: str) -> Fit:
-            name = f"fits/{agent}-{level}.nc"
-            if folder.has(name):
-                saved = load(
-                    folder.unfinished / name
-                )  # It holds only the model's columns, and the tables need the trials' ids.
-                return replace(saved, model=Model(saved.specification, study))
-            result = fit(study, agent, level, **running, **arguments)
-            result.save(folder.unfinished / name)
-            folder.add(name)
-            return result
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # The findings begin with it.
-            pooled = {name: fitted(name, "pooled") for name in candidates}
-            ranked = [name for name in compare(pooled).table.index if pooled[name].state]
-            chosen = dict.fromkeys([*ranked[:_BEST_KEPT], *(name for name in agents if name in ranked)])
-            fits = [*pooled.values(), *(fitted(name, level) for name in chosen for level in levels)]
-            contents = Contents({each.name: each for each in fits})
+    size = (_LARGE_FITS + len(agents)) * max(bytes_on_disk(*each) for each in largest) + _BYTES_OF_REPORT
+    with open_folder(out, settings, seed, overwrite=overwrite, size=size) as folder:
+        running: dict[str, Any] = {"seed": folder.seed, "cores": cores, "progressbar": progressbar, **sampling}
+        checkpoints = folder.unfinished / "checkpoints"
+        contents = conclude(contest, _Fitter(folder, running), checkpoints, **running)
         if sbc_replicates:
-            tested = next(each for each in contents.ranked.values() if each.state)
-            checkpoint = folder.unfinished / "checkpoints" / f"sbc-{sbc_replicates}"
+            tested = next(each for each in (contents.main, *contents.ranked.values()) if each.state)
+            checkpoint = checkpoints / f"sbc-{sbc_replicates}"
             contents.calibrations.append(sbc(tested, replicates=sbc_replicates, checkpoint=checkpoint, **running))
         with progress_bar("Report", progressbar) as progress:
             progress.stage("checks and figures")
             _write(folder, contents)
-        folder.publish()
-        return contents
+        return contents, folder.publish()["report.html"]
+
+
+def conclude(
+    contest: Contest,
+    fitter: Callable[[Entry], Fit],
+    checkpoints: Path | None,
+    *,
+    with_levels: bool = True,
+    **running: Any,
+) -> Contents:
+    """All of an analysis but its files and figures."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The report begins with it.
+        outcome = contest.run(fitter, with_levels=with_levels)
+        fits, winner = outcome.fits, outcome.fits[outcome.winner]
+        refits, skipped = default_variants(winner, _VARIANTS)
+        variants: dict[str, Any] = {
+            name: fits[name] for name in (outcome.reported, *outcome.rivals) if name != outcome.winner
+        }
+        variants |= {name: {"data": each.study, **each.arguments} for name, each in refits.items()}
+        name = hashlib.sha256(repr([outcome.winner, *refits]).encode()).hexdigest()[:8]
+        robust = try_robustness(
+            winner, variants, checkpoint=checkpoints and checkpoints / f"robustness-{name}", **running
+        )
+        levels = compare_levels([fits[name] for name in outcome.levels]) if outcome.levels else None
+    history = [*outcome.history, *(f"The variant '{name}' was skipped. {reason}" for name, reason in skipped.items())]
+    return Contents(fits, outcome.reported, outcome.rivals, outcome.duel, robust, levels, history)
+
+
+class _Fitter:
+    """Fits each model once, and saves it so that an interrupted analysis goes on from there."""
+
+    def __init__(self, folder: Folder, running: dict[str, Any]) -> None:
+        self._folder, self._running = folder, running
+        self._fits: dict[str, Fit] = {}
+
+    def __call__(self, entry: Entry) -> Fit:
+        name = f"fits/{file_stem(entry.name)}.nc"
+        path = self._folder.unfinished / name
+        if name not in self._fits and self._folder.has(name):
+            saved = load(path)  # It holds only the model's columns, and the checks need them all.
+            self._fits[name] = replace(saved, model=Model(saved.specification, entry.study))
+        elif name not in self._fits:
+            self._fits[name] = fit(entry.study, **entry.arguments, **self._running)
+            self._fits[name].save(path)
+            self._folder.add(name)
+        return self._fits[name]
+
+
+def _digest(study: Study) -> str:
+    """Of every cell, since a formula or a check may read any column."""
+    cells = pd.util.hash_pandas_object(study.all_rows.astype(str), index=False).to_numpy()
+    return hashlib.sha256(cells.tobytes() + study.rows.tobytes() + repr(list(study.frame)).encode()).hexdigest()
 
 
 def _write(folder: Folder, contents: Contents) -> None:
-    sections, best = contents.sections(), contents.best
-    page, images = render(contents, sections, TITLE)
-    items = [item for each in sections.values() for item in each]
+    body, main = sections(contents), contents.main
+    page, images = render(contents, body, TITLE)
+    items = [item for each in body.values() for item in each]
     tables = {item.title: item.table for item in items if item.table is not None}
-    tables |= {f"Levels beside {each.fits['hierarchical'].name}": each.table for each in contents.levels}
     tables |= {
         "Comparison by participant": contents.comparison.by_participant,
-        f"Latent signals of {best.name}": signal_table(best, None).rename_axis("row"),
+        f"Latent signals of {contents.claimed}": signal_table(main, None).rename_axis("row"),
     }
     for name, each in contents.featured.items():
         if any(quantity.kind == "participant" for quantity in each.model.quantities):
-            tables[f"Participant estimates of {name}"] = estimate_table(each, 0.9)
+            tables[f"Participant estimates of {name}"] = estimate_table(each, PROB)
     for title, table in tables.items():
         folder.add(f"tables/{file_stem(title)}.csv", to_csv(table))
     for item in items:
+        if item.journal is not None:
+            folder.add(f"tables/{file_stem(item.title)}.html", item.journal.to_html())
+            folder.add(f"tables/{file_stem(item.title)}.tex", item.journal.to_latex())
         if item.figure is not None:
             item.figure.set_layout_engine("none")  # It was laid out for the PNG, which is the slow part.
             folder.add(f"figures/{file_stem(item.title)}.png", images[item.title])

@@ -91,6 +91,11 @@ class Contest:
         people, groups = len(self.study.participants), len(self.study.groups)
         return "hierarchical" if people > groups else "group" if groups > 1 else "pooled"
 
+    def largest(self) -> list[Entry]:
+        """Every model that may become a finalist."""
+        candidates = self.candidates()
+        return candidates + self._with_noise([each for each in candidates if each.arguments["model"] == _WITHOUT_LOOPS])
+
     def candidates(self) -> list[Entry]:
         """Each agent that suits the study, at the finalists' level. Raises if the request suits none."""
         for name in self.agents:
@@ -177,16 +182,14 @@ class Contest:
         circular = [name for name in by_agent if has_loops(AGENTS[name])]
         rivals = [name for name in by_agent if name not in (*circular, _REGRESSION)][:1]
         chosen = [name for name in dict.fromkeys([*circular, *rivals, _REGRESSION, *self.agents]) if name in by_agent]
-        response = specify(
-            self.study, **ranked[0].arguments | {"model": _REGRESSION} | dict.fromkeys(_BY_PARAMETER)
-        ).response
-        noise = {
-            each.name: True for each in response.optional if each.name in _NOISE and each.name not in self.arguments
-        }
-        noisy = [name for name in dict.fromkeys([*rivals, _WITHOUT_LOOPS]) if noise and name in by_agent]
-        return [by_agent[name] for name in chosen] + [
-            self._entry(by_agent[name].study, name, **noise) for name in noisy
-        ]
+        noisy = [by_agent[name] for name in dict.fromkeys([*rivals, _WITHOUT_LOOPS]) if name in by_agent]
+        return [by_agent[name] for name in chosen] + self._with_noise(noisy)
+
+    def _with_noise(self, entries: list[Entry]) -> list[Entry]:
+        """Some agents with a lapse and an inverse temperature, unless the response has neither to add."""
+        optional = specify(self.study, _REGRESSION, response=self.arguments.get("response")).response.optional
+        noise = {each.name: True for each in optional if each.name in _NOISE and each.name not in self.arguments}
+        return [self._entry(each.study, each.arguments["model"], **noise) for each in entries if noise]
 
 
 def _parameters(entry: Entry) -> list[str]:
@@ -260,7 +263,7 @@ class _Rounds:
             self.history.append(f"{tried} That did not converge, and was set aside.")
             return name
         found = compare({name: fit, self.enter(entry): again})
-        gain, error = -found.table["elpd_diff"].iloc[1], found.table["dse"].iloc[1]
+        gain, dse = -found.table["elpd_diff"].iloc[1], found.table["dse"].iloc[1]
         result = "was set aside: it lowers" if found.best == name else "was kept: it raises"
-        self.history.append(f"{tried} That {result} the elpd by {gain:,.1f} (SE {error:.1f}).")
+        self.history.append(f"{tried} That {result} the elpd by {gain:,.1f} (SE {dse:.1f}).")
         return found.best

@@ -13,38 +13,47 @@ from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit
 from circpymc.reporting import claims
 from circpymc.reporting.contents import Contents
-from circpymc.reporting.journal import estimate
+from circpymc.reporting.journal import estimate, rounded
 from circpymc.reporting.wording import capitalised, joined, parameter_noun, parameter_verb, people_of
 from circpymc.validation.compare import compare
 from circpymc.validation.ppc import ppc
 from circpymc.validation.sensitivity import sensitivity
 from circpymc.validation.views.conditions import names_variable
-from circpymc.validation.views.splits import POSITION, PREVIOUS_CHOICE
+from circpymc.validation.views.view import POSITION, PREVIOUS_CHOICE
 
 _INTERVAL = f"{claims.PROB:.0%} interval"
 _MOST_NAMED = 4
 
 
 def findings(contents: Contents) -> list[str]:
-    """The main results: influence first, then parameters, effects, models and the check."""
+    """The main results: influence first, then parameters and effects."""
     warning = unconverged([] if contents.main.converged else [contents.claimed]).strip()
     return [
         *[warning] * bool(warning),
+        *filter(None, [group_caution(contents.main)]),
         *_influences(contents),
         *_parameters(contents),
-        *_tally(contents),
         *(line for name, fit in contents.with_effects.items() for line in _effects(contents, name, fit)),
-        *_models(contents),
-        _check(contents),
-        *_unused(contents),
     ]
+
+
+def grounds(contents: Contents) -> list[str]:
+    """What the findings rest on: the models, the check, the number of contrasts, and the columns."""
+    return [*_models(contents), _check(contents), *_tally(contents), *_unused(contents)]
 
 
 def cautions(contents: Contents) -> list[str]:
     """What a reader should know before relying on the findings."""
     featured = contents.featured.values()
-    found = [*contents.history, *influence(contents.main).notes]
-    found += [sensitivity(fit).verdict for fit in featured if fit.state and not fit.is_extended]
+    found = [
+        *contents.history,
+        *(each for each in influence(contents.main).notes if each != group_caution(contents.main)),
+    ]
+    found += [
+        sensitivity(fit).verdict.partition(". ")[0].rstrip(".") + "."
+        for fit in featured
+        if fit.state and not fit.is_extended
+    ]
     found += [
         f"{name} has another package's variables, so the sensitivity to its priors was not assessed."
         for name, fit in contents.featured.items()
@@ -88,8 +97,8 @@ def _parameters(contents: Contents) -> Iterator[str]:
             )
             yield _sentence(contents, claim, verb, f" in {name}") + caveat * (status == claims.HOLDS)
     statuses = judged.groupby("name", sort=False)["status"]
-    if unclear := [parameter_noun(study, str(name)) for name, each in statuses if (each == UNCLEAR).all()]:
-        yield f"No difference between the groups was clear in the {joined(unclear, 'or the')}."
+    if unclear := [f"the {parameter_noun(study, str(name))}" for name, each in statuses if (each == UNCLEAR).all()]:
+        yield f"No difference between the groups was clear in {joined(unclear, 'or')}."
 
 
 def _sentence(contents: Contents, claim: pd.Series, verb: str, of: str = "") -> str:
@@ -106,16 +115,15 @@ def _sentence(contents: Contents, claim: pd.Series, verb: str, of: str = "") -> 
             f"It is not established whether {group} {verb} than {reference} ({size}): among "
             f"{counted(len(contents.claims), 'contrast')} that could be chance{also}."
         )
+    stated = f"{capitalised(group)} {verb} than {reference}"
     if claim["status"] == claims.UNTESTED:
-        return f"{capitalised(group)} {verb} than {reference} under {contents.claimed} ({size}); no other analysis tested it."
-    return f"{capitalised(group)} {verb} than {reference} ({size}); this held in all {claim['tested']} analyses that test it."
+        return f"{stated} under {contents.claimed} ({size}); no other analysis tested it."
+    return f"{stated} ({size}); this held in all {claim['tested']} analyses that test it."
 
 
 def _tally(contents: Contents) -> Iterator[str]:
     judged = contents.claims
-    if caution := group_caution(contents.main):
-        yield caution
-    elif len(judged):
+    if len(judged) and not group_caution(contents.main):
         yield (
             f"We looked at {counted(len(judged), 'contrast')} between groups. One is stated as a finding only if "
             f"its sign has a probability above {claims.threshold(len(judged)):.3f}, which keeps the chance of any "
@@ -153,14 +161,14 @@ def _effects(contents: Contents, name: str, fit: Fit) -> Iterator[str]:
 
 def _models(contents: Contents) -> Iterator[str]:
     if len(contents.fits) > 1:
-        best, close = contents.comparison.best, contents.rivals[:_MOST_NAMED]
-        text = (
-            f"Of {len(contents.fits)} models, {contents.fits[best].model.agent.label} predicted best: {best}, with an "
-            f"elpd of {contents.comparison.table.loc[best, 'elpd']:,.1f}."
+        found = contents.comparison
+        claim = "scored highest" if found.close else "predicted best"
+        yield (
+            f"Of {len(contents.fits)} models, {contents.fits[found.best].model.agent.label} {claim}: {found.best}, "
+            f"with an elpd of {rounded(found.table['elpd'].iloc[0], 1)}."
+            + f" The findings rest on {contents.claimed}." * (found.best != contents.claimed)
+            + f" About as good, on equal terms: {joined(contents.rivals[:_MOST_NAMED])}." * bool(contents.rivals)
         )
-        text += f" The findings rest on {contents.claimed}." * (best != contents.claimed)
-        close = [name for name in close if name != best]
-        yield text + f" The data do not clearly separate its agent from {joined(close, 'or')}." * bool(close)
     if len(contents.duel) == 2:
         yield _duel(contents)
 

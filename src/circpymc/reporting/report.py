@@ -10,12 +10,15 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from circpymc.errors import ConvergenceWarning
+from circpymc.analysis.robustness import Robustness
+from circpymc.errors import ConvergenceWarning, InputError
 from circpymc.files import PathLike, check_writable, write_atomically
 from circpymc.inference.findings import number
 from circpymc.plots.style import to_bytes
-from circpymc.reporting.methods import methods
-from circpymc.reporting.sections import Contents, Item
+from circpymc.reporting.contents import Contents
+from circpymc.reporting.findings import cautions, findings, grounds
+from circpymc.reporting.methods import methods, references
+from circpymc.reporting.sections import SUMMARY, Item, sections
 from circpymc.validation.compare import Fits, name_fits
 from circpymc.validation.sbc import Calibration
 
@@ -24,12 +27,20 @@ _MOST_ROWS = 400
 _DPI = 150
 
 
-def report(fits: Fits, path: PathLike, *, title: str = TITLE, sbc: Sequence[Calibration] = ()) -> Path:
+def report(
+    fits: Fits,
+    path: PathLike,
+    *,
+    title: str = TITLE,
+    sbc: Sequence[Calibration] = (),
+    robustness: Robustness | None = None,
+) -> Path:
     """Write the findings, data, comparison, estimates, contrasts, checks and methods as one page.
 
-    The fit that predicts best is described in full, and so is the one that the group contrasts come
-    from. Where a fit has group values, any of its pooled, group and hierarchical levels that is
-    missing is fitted, to show the contrasts across them.
+    The findings rest on the best fit that lets people differ. A difference between groups is stated
+    only if it is clear among all those looked at, and holds in the fits that predict about as well.
+    Where that fit has group values, any of its pooled, group and hierarchical levels that is missing
+    is fitted, to show the contrasts across them.
 
     Parameters
     ----------
@@ -39,24 +50,32 @@ def report(fits: Fits, path: PathLike, *, title: str = TITLE, sbc: Sequence[Cali
     title : str
     sbc : list of Calibration, optional
         Results of `circpymc.sbc` to include.
+    robustness : Robustness, optional
+        The result of `circpymc.robustness` for the best fit. A finding must then hold in it.
 
     Returns
     -------
     Path
+
+    Examples
+    --------
+    >>> cp.report([fit, simpler], "report.html", robustness=cp.robustness(fit))
     """
     named = name_fits(fits)
+    if not isinstance(robustness, Robustness | None):
+        raise InputError(f"robustness must be the result of circpymc.robustness, not a {type(robustness).__name__}.")
     check_writable(Path(path).expanduser().parent)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The page says so at its top.
-        contents = Contents(named, [sbc] if isinstance(sbc, Calibration) else list(sbc))
-    return write_atomically(path, render(contents, contents.sections(), title)[0].encode())
+        contents = Contents.of(named, robustness, [sbc] if isinstance(sbc, Calibration) else list(sbc))
+    return write_atomically(path, render(contents, sections(contents), title)[0].encode())
 
 
-def render(contents: Contents, sections: Mapping[str, list[Item]], title: str) -> tuple[str, dict[str, bytes]]:
+def render(contents: Contents, body: Mapping[str, list[Item]], title: str) -> tuple[str, dict[str, bytes]]:
     """The page, and each of its figures as a PNG under its item's title."""
     images = {
         item.title: to_bytes(item.figure, "png", _DPI)
-        for items in sections.values()
+        for items in body.values()
         for item in items
         if item.figure is not None
     }
@@ -71,8 +90,13 @@ def render(contents: Contents, sections: Mapping[str, list[Item]], title: str) -
     page = environment.get_template("page.html.jinja").render(
         title=title,
         unconverged={name: fit.convergence.problems for name, fit in contents.fits.items() if not fit.converged},
-        findings=contents.findings(),
-        sections=sections,
+        study=contents.study.description,
+        findings=findings(contents),
+        grounds=grounds(contents),
+        cautions=cautions(contents),
+        summary=SUMMARY,
+        sections=body,
+        references=references(contents),
         images=images,
         methods=methods(contents),
     )
@@ -84,5 +108,5 @@ def _width(figure: Figure) -> int:
 
 
 def _table(table: pd.DataFrame) -> Markup:
-    flat = table.reset_index(drop=not any(table.index.names))
+    flat = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     return Markup(flat.to_html(index=False, border=0, na_rep="", float_format=number, max_rows=_MOST_ROWS, escape=True))

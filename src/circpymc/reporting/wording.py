@@ -3,7 +3,6 @@
 import numpy as np
 
 from circpymc.data.study import Study
-from circpymc.errors import counted
 
 # For each kind of parameter: what it is, and what those with more and with less of it do.
 _KINDS = {
@@ -30,15 +29,6 @@ def people_of(study: Study, group: object) -> str:
     """A group as the subject of a sentence: "patients", or "the control group"."""
     label = study.labels.group(group)
     return label if label.endswith("s") or label.startswith("group ") else f"the {label} group"
-
-
-def study_in_words(study: Study) -> str:
-    """A study's size, with its groups by their labels."""
-    sizes = zip(study.groups, np.bincount(study.group_of_participant), strict=True)
-    groups = ", ".join(f"{study.labels.group(group)}: {size}" for group, size in sizes)
-    text = f"{counted(len(study), 'trial')} by {counted(len(study.participants), 'participant')}"
-    text += f" ({groups})" * (len(study.groups) > 1)
-    return text if study.sequences is None else f"{text}, in {counted(len(study.sequences.lengths), 'sequence')}"
 
 
 def capitalised(text: str) -> str:

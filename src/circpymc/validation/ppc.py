@@ -19,7 +19,7 @@ from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.result import Fit, as_fit
 from circpymc.models.agents import Agent
 from circpymc.models.specification import specify
-from circpymc.sampling.settings import child_seed, fresh_seed
+from circpymc.sampling.settings import Stream, child_seed, fresh_seed
 from circpymc.validation.discrepancies import band, judge
 from circpymc.validation.remedies import Remedy
 from circpymc.validation.views import curves, sequences, shapes, splits
@@ -28,7 +28,6 @@ from circpymc.validation.views.view import Subject, View, averaging
 
 _TRIALS_AT_ONCE = 2**20
 _MOST_REPLICATED_POINTS = 20_000_000
-_SEED_STREAM = 103
 
 
 class Profile(NamedTuple):
@@ -147,7 +146,7 @@ def ppc(
     asked = (conditions,) if isinstance(conditions, str) else tuple(conditions)
     key = ("ppc", asked, draws, prob, seed)
     if key not in as_fit(fit).cache:
-        rng = np.random.default_rng(child_seed(fit.run.seed if seed is None else fresh_seed(seed), _SEED_STREAM))
+        rng = np.random.default_rng(child_seed(fit.run.seed if seed is None else fresh_seed(seed), Stream.PREDICTIVE))
         state = take_draws(fit.state, np.linspace(0, count_draws(fit.state) - 1, draws).astype(int))
         parts = _check(fit.model, state, asked, draws, prob, rng)
         fit.cache[key] = PredictiveCheck(**parts, name=fit.name, kind="posterior", converged=fit.converged)

@@ -55,8 +55,8 @@ def find_conditions(subject: Subject, asked: Sequence[str]) -> list[Condition]:
         if is_covariate and frame[name].groupby(study.participant.codes).nunique().max() > 1:
             found[name] = _of_column(subject, name)
     for name in asked:
-        header = find_column(frame, str(name))
-        check_choice("column", header or name, list(frame.columns))
+        header = find_column(frame, str(name)) or name
+        check_choice("column", header, list(frame.columns))
         found[header] = (found.get(header) or _of_column(subject, header))._replace(name=name)
     return list(found.values())
 

@@ -27,8 +27,9 @@ OTHER_SHAPE = Remedy("compare other agents, whose curves have other shapes")
 
 def of_response(subject: Subject) -> Remedy:
     """The advice where the response's own distribution is at fault."""
-    own = [each.name for each in subject.model.response.required if each.name in subject.model.free_parameters]
-    which = f"{' or '.join(own)}" if own else "the response's parameters"
+    kinds = tuple(each.name for each in subject.model.response.parameters)
+    own = [name for name in subject.model.free_parameters if name.startswith(kinds)]
+    which = " or ".join(own) if 0 < len(own) < 4 else "the response's parameters"
     return Remedy(f"let {which} depend on what changes, with a formula")
 
 
@@ -58,8 +59,8 @@ def curve(subject: Subject, points: Points, by: str | None, measure: str) -> Vie
 
 def calibration(subject: Subject, predicted: np.ndarray) -> View:
     """The mean response of trials that are binned by their prediction."""
-    span = (0, 1) if predicted.min() >= 0 and predicted.max() <= 1 else (predicted.min(), predicted.max())
-    bins = distinct([np.digitize(predicted, np.linspace(*span, _CALIBRATION_BINS + 1)[1:-1])], len(predicted))
+    low, high = min(0.0, predicted.min()), max(1.0, predicted.max())
+    bins = distinct([np.digitize(predicted, np.linspace(low, high, _CALIBRATION_BINS + 1)[1:-1])], len(predicted))
     return View(
         subject.mean(averaging(bins, subject.given(subject.first)), subject.first),
         {"calibration misfit": misfit_statistic(response_option(subject.model, "lapse", OTHER_SHAPE.text))},

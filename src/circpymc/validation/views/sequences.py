@@ -69,8 +69,8 @@ def _weights(subject: Subject, lags: int) -> View:
 
 
 def _updates(subject: Subject) -> Iterator[View]:
-    """Each study's own previous response decides whether the evidence confirms it."""
-    later, earlier = subject.consecutive
+    """The previous response decides whether the evidence confirms it."""
+    later, _ = subject.consecutive
     evidence = subject.study.at_trials(subject.step_evidence)[later]
     if not evidence.any():
         return
@@ -79,7 +79,7 @@ def _updates(subject: Subject) -> Iterator[View]:
     matrix = averaging(points)
 
     def compute(responses: Responses) -> np.ndarray:
-        before = responses[subject.first][earlier]
+        before = subject.before(responses)
         update, agreement = side * (responses[subject.first][later] - before), side * (before - 0.5)
         kinds = [(agreement > 0).astype(float), (agreement < 0).astype(float)]
         return np.concatenate([ratio(matrix @ (kind * update), matrix @ kind) for kind in kinds])

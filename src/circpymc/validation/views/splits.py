@@ -15,6 +15,8 @@ from circpymc.validation.remedies import Remedy, add_term, parameter_for
 from circpymc.validation.views.conditions import Condition, binned, is_in_formula
 from circpymc.validation.views.curves import of_response
 from circpymc.validation.views.view import (
+    POSITION,
+    PREVIOUS_CHOICE,
     Responses,
     Statistic,
     Subject,
@@ -25,7 +27,6 @@ from circpymc.validation.views.view import (
     regressing,
 )
 
-POSITION, PREVIOUS_CHOICE = "trial_position", "previous_choice"
 _MOST_LEVELS_TRIED = 3
 _FEWEST_TRIALS = 10
 
@@ -68,7 +69,7 @@ def split(subject: Subject, condition: Condition) -> Iterator[View]:
         means = subject.mean(averaging(levels, subject.given(measure)), measure)
         yield View(means, statistic(mean_name(measure), slice(None), of_response(subject)))
     if sides:
-        statistics = {}
+        statistics: dict[str, Statistic] = {}
         for i, role in enumerate(sides):
             rows = slice(i * levels.size, (i + 1) * levels.size)
             statistics |= statistic(f"following {role}", rows, _remedy(subject, role, condition))
@@ -101,29 +102,34 @@ def _remedy(subject: Subject, role: str | None, condition: Condition) -> Remedy:
     caveat = ""
     if not condition.is_planned:
         caveat = f"if {condition.name} was set before the response"
+    elif role is None and _gives_the_answer(subject, condition):
+        caveat = f"if people could see {condition.name}"
     elif not condition.is_ordered and len(condition.levels.categories) > _MOST_LEVELS_TRIED:
         caveat = f"which takes an effect for each of its {len(condition.levels.categories)} values"
     return add_term(subject.model, role, condition.term, caveat=caveat)
 
 
+def _gives_the_answer(subject: Subject, condition: Condition) -> bool:
+    """Whether a column goes with the side of the evidence, as the hidden jar does."""
+    side = pd.Series(np.sign(subject.total_evidence))
+    return bool(side.groupby(condition.levels.codes).transform("mean").var() > 0.1 * side.var())
+
+
 def repetition(subject: Subject) -> Iterator[View]:
     """How often a response is on the side of the one before it."""
-    later, earlier = subject.consecutive
+    later, _ = subject.consecutive
     if (
         len(later) < _FEWEST_TRIALS
         or subject.first not in ("choice", "rating")
         or subject.study.columns.draws_to_decision
     ):
         return
-    # A model with this term was given the real earlier choices, and so were its replicates.
-    is_modelled = is_in_formula(subject, PREVIOUS_CHOICE)
-    real = np.sign(subject.observed[subject.first][earlier, None] - 0.5)
 
     def compute(responses: Responses) -> np.ndarray:
-        sides = np.sign(responses[subject.first] - 0.5)
-        return (1 + (sides[later] * (real if is_modelled else sides[earlier])).mean(axis=0, keepdims=True)) / 2
+        sides = np.sign(responses[subject.first][later] - 0.5) * np.sign(subject.before(responses) - 0.5)
+        return (1 + sides.mean(axis=0, keepdims=True)) / 2
 
-    if is_modelled or subject.first != "choice":
+    if subject.reads_responses or subject.first != "choice":
         remedy = Remedy("use an agent with a state that reads earlier responses")
     else:
         remedy = add_term(subject.model, None, PREVIOUS_CHOICE)

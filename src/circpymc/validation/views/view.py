@@ -17,6 +17,7 @@ from circpymc.validation.remedies import Remedy
 # Each kind of response, of shape (trials, studies).
 type Responses = Mapping[str, np.ndarray]
 
+POSITION, PREVIOUS_CHOICE = "trial_position", "previous_choice"
 _MEAN_NAMES = {"choice": "choice rate", "response_time": "mean response time"}
 _LONGEST_USUAL_TIME = 10.0
 
@@ -69,6 +70,17 @@ class Subject:
         """The trials that have a kind of response. Replicates are read on those alone."""
         is_given = ~np.isnan(self.observed[measure])
         return is_given if is_given.any() else ~is_given
+
+    @property
+    def reads_responses(self) -> bool:
+        """Whether the model is given the real earlier responses, as its replicates then are too."""
+        return self.model.agent.reads_responses or PREVIOUS_CHOICE in self.model.variables
+
+    def before(self, responses: Responses) -> np.ndarray:
+        """The response that each of the `consecutive` trials followed."""
+        return (self.observed[self.first][:, None] if self.reads_responses else responses[self.first])[
+            self.consecutive[1]
+        ]
 
     def mean(self, matrix: sparse.csr_array, measure: str) -> Callable[[Responses], np.ndarray]:
         """What a matrix makes of one kind of response. Times are capped, or one of minutes would swamp a mean."""
