@@ -124,6 +124,7 @@ def test_a_prior_under_a_parameters_name_is_that_of_its_reported_value(terms):
         ("I(iq**3) + I(iq*iq) + iq", "I(center(iq)**3) + I(center(iq)**2) + iq"),
         ("poly(iq, 2, raw=True)", "iq + I(center(iq)**2)"),
         ("drug*(iq + I(iq**2))", "drug*(iq + I(center(iq)**2))"),
+        ("iq + iq:center(iq)", "iq + I(center(iq)**2)"),
         ("iq + age + I(iq*age)", "iq + age + iq:age"),
         ("log(iq) + I(log(iq)**2)", f"log(iq) + I((log(iq) - {np.log(FRAME.iq.mean()):.15f})**2)"),
     ],

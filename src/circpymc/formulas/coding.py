@@ -184,10 +184,10 @@ def simplest_first(terms: Sequence[Term]) -> Iterator[Term]:
 
 def _schemes(terms: Sequence[Term], base: Term | None, numeric: Collection[Part]) -> dict[Term, list[dict[str, bool]]]:
     """For each block of each term's columns: its factors, and whether each has every level or only contrasts."""
-    alike: dict[frozenset[str], dict[Term, list[str]]] = {}
+    alike: dict[tuple[str, ...], dict[Term, list[str]]] = {}
     for term in dict.fromkeys([*([] if base is None else [base]), *simplest_first(terms)]):
         factors = [part.variables[0] for part in term if part not in numeric]
         if len(set(factors)) < len(factors):
             raise InputError(f"The term {name_of(term)!r} has one factor twice. Remove one.")
-        alike.setdefault(frozenset(part.essence for part in term if part in numeric), {})[term] = factors
+        alike.setdefault(tuple(sorted(part.essence for part in term if part in numeric)), {})[term] = factors
     return {term: blocks for each in alike.values() for term, blocks in pick_contrasts(each).items()}
