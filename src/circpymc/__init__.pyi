@@ -21,13 +21,15 @@ from .data.evidence import Vote as Vote
 from .data.reading import read_trials as read_trials
 from .data.scales import Scale as Scale
 from .data.study import Study as Study
+from .data.write_events import write_events as write_events
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
+from .errors import GeneralPathWarning as GeneralPathWarning
 from .errors import InputError as InputError
 from .inference.fit import fit as fit
+from .inference.load import load as load
 from .inference.norms import Norms as Norms
 from .inference.result import Fit as Fit
-from .inference.load import load as load
 from .inference.simulate import example_study as example_study
 from .inference.simulate import simulate as simulate
 from .reporting.report import report as report
@@ -37,4 +39,3 @@ from .validation.ppc import ppc as ppc
 from .validation.sbc import sbc as sbc
 
 __version__: str
-from .data.write_events import write_events as write_events

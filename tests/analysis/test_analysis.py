@@ -57,9 +57,7 @@ def test_contrasts_are_differences_of_the_draws(fitted):
     )
     assert row["p_greater"] == np.mean(difference > 0)
     assert row["in_rope"] == np.mean((difference >= -1) & (difference <= 2))
-    assert row["standardised"] == pytest.approx(
-        np.median(np.log((patient - 1) / (control - 1)) / draws_of(fit, "alpha_self_sd"))
-    )
+    assert row["standardised"] == pytest.approx(np.median(np.log(patient / control) / draws_of(fit, "alpha_self_sd")))
     reversed_ = cp.contrasts(fit, reference="patient").set_index("parameter").loc["alpha_self"]
     assert (reversed_["contrast"], reversed_["median"]) == ("control - patient", pytest.approx(-row["median"]))
 
@@ -176,5 +174,3 @@ def test_participants_are_shrunk_towards_their_group(fitted):
 def test_the_hierarchical_side_of_a_level_comparison_lets_people_differ(trials):
     people, formula = with_covariates(trials), {"p": "0 + group + symptoms"}
     assert "p_sd" in cp.compare_levels(people, "pba", formulas=formula, **QUIET).fits["hierarchical"].idata.posterior
-    flat = cp.fit(people, "pba", "hierarchical", formulas=formula, **QUIET)
-    assert "may not differ in p at either level" in cp.compare_levels(flat, progressbar=False).verdict

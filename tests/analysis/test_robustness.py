@@ -50,7 +50,7 @@ def test_a_rival_keeps_what_applies_to_it(trials, fitted):
 
 
 def test_a_conclusion_holds_or_names_what_it_depends_on(trials):
-    design = cp.design(participants={"a": 3, "b": 3}, repetitions=4)
+    design = cp.design(participants={"a": 6, "b": 6}, repetitions=2)
     study = cp.simulate(design, "pba", parameters={"p": {"a": 0.2, "b": 0.8}}, seed=1)
     fit = cp.fit(study, "pba", "group", **IN_PROCESS)
     reordered = study.assign(group=pd.Categorical(study.group, ["b", "a"]))

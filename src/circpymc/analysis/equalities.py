@@ -11,11 +11,10 @@ from circpymc.assembly.model import Model
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
 from circpymc.models.links import IDENTITY, LOG, Link
-from circpymc.sampling.settings import child_seed
+from circpymc.sampling.settings import Stream, child_seed
 
 _PRIOR_DRAWS = (4_000, 40_000)
 _PRIOR_VALUES = 15_000_000
-_SEED_STREAM = 111
 
 
 class Equality(NamedTuple):
@@ -86,6 +85,6 @@ def _prior_values(fit: Fit, participants: bool) -> dict[str, np.ndarray]:
     key = ("prior values", participants)
     if key not in fit.cache:
         draws = int(np.clip(_PRIOR_VALUES // sum(map(len, fit.state.values())), *_PRIOR_DRAWS))
-        rng = np.random.default_rng(child_seed(fit.run.seed, _SEED_STREAM))
+        rng = np.random.default_rng(child_seed(fit.run.seed, Stream.PRIOR))
         fit.cache[key] = fit.model.report(fit.model.draw_prior(rng, draws), participants=participants)
     return fit.cache[key]

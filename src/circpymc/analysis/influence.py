@@ -109,7 +109,8 @@ def influence(fit: Fit, *, reference: Any = None, prob: float = 0.9) -> Influenc
 
     A source's influence is P(red), or the rating, when the source says red, minus that when it says
     green as strongly and all else is the same. It runs from 0 (ignored) to 1 (always followed). It
-    is averaged over the study's evidence, the same for everyone, wherever the source takes a side.
+    is averaged over the study's evidence, the same for everyone, wherever the source takes a side. In
+    sequences it is averaged over each person's own steps, and the carried belief is one more source.
     Unlike w and α, it is identified and means the same under every agent.
 
     The intervals are for the groups' populations: they add, to the uncertainty about the people who
@@ -182,16 +183,23 @@ def _draw_influence(model: Model, state: Draws, run: Run) -> InfluenceDraws:
     rng = np.random.default_rng(child_seed(run.seed, _SEED_STREAM))
     # Each group's luck of the sample moves all sources at once, and is shared so that they can be compared.
     luck = [_sampling_errors(len(each), count_draws(state), rng) for each in members]
-    groups = {
-        role: np.stack(
-            [
-                _population_mean(values[each], None if likelihood is None else likelihood[each], errors)
-                for each, errors in zip(members, luck, strict=True)
+    groups = {}
+    for role, values in people.items():
+        has_it = np.isfinite(values).all(axis=1)
+        if all(has_it[each].any() for each in members):
+            own = [each[has_it[each]] for each in members]
+            errors = [
+                drawn if len(drawn) == len(each) else _sampling_errors(len(each), count_draws(state), rng)
+                for each, drawn in zip(own, luck, strict=True)
             ]
-        )
-        for role, values in people.items()
-    }
-    return InfluenceDraws(people, groups)
+            pairs = zip(own, errors, strict=True)
+            groups[role] = np.stack(
+                [
+                    _population_mean(values[each], None if likelihood is None else likelihood[each], e)
+                    for each, e in pairs
+                ]
+            )
+    return InfluenceDraws({role: people[role] for role in groups}, groups)
 
 
 def _sampling_errors(people: int, draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -268,7 +276,7 @@ def _by_participant(fit: Fit, drawn: InfluenceDraws, prob: float) -> pd.DataFram
     table = pd.concat(
         [people.assign(source=source, **interval(values, prob)) for source, values in drawn.people.items()],
         ignore_index=True,
-    )
+    ).dropna(subset="median")
     return table if _people_differ(fit.model) and len(people) > len(study.groups) else table[:0]
 
 
@@ -276,7 +284,7 @@ def _about_design(fit: Fit, judged: Sequence[str]) -> list[str]:
     """The sources that have no influence to find, and those whose reversal nobody met."""
     study, notes = fit.study, []
     if silent := [role for role in study.roles if role not in judged]:
-        notes.append(f"The source {listed(silent)} never takes a side, and is left out.")
+        notes.append(f"The source {listed(silent)} never takes a side, for one group at least, and is left out.")
     sides = {role: np.sign(values).astype(int) for role, values in study.log_odds_by_role().items()}
     patterns = np.stack(list(sides.values()), axis=1)[distinct(sides.values(), len(study)).example]
     met = set(map(tuple, patterns))

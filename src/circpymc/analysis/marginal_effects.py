@@ -20,6 +20,7 @@ from circpymc.inference.scenarios import evenly, expected_responses, first_measu
 
 _MOST_STATES = 40
 _MOST_DRAWS = 1000
+_DRAWS_FOR_BELIEFS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +60,7 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
     """Trace the predicted response over each source's evidence, for each group's typical participant.
 
     At the individual level, which has no typical participant, a group's participants are averaged.
+    In sequences this is one step's effect, and a carried belief takes the values that the fit gives it.
 
     Parameters
     ----------
@@ -83,12 +85,17 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
         check_choice("source", role, study.roles)
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise InputError(f"A source is held at a number of log-odds, not at {value!r}.")
+    if model.agent.state:
+        raise InputError(
+            f"What {model.agent.name} makes of a step depends on what it has learned. See influence or latent_signals."
+        )
+    sources = _evidence(fit)
     state = take_draws(fit.state, slice(None, None, max(1, count_draws(fit.state) // _MOST_DRAWS)))
     people, members = typical_people(model, state)
     measure = first_measure(model)
     curves, changes = [], []
     for role in study.roles:
-        evidence, log_odds, weights = _crossed(study, role, held)
+        evidence, log_odds, weights = _crossed(sources, role, held)
         levels = distinct([log_odds], len(log_odds))
         shares = weights / levels.total(weights)[levels.code]
         averaging = (levels.code == np.arange(levels.size)[:, None]) * shares
@@ -111,19 +118,31 @@ def marginal_effects(fit: Fit, *, at: float | Mapping[str, float] | None = None,
     )
 
 
-def _crossed(study: Study, role: str, held: Mapping[str, float]) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
+def _evidence(fit: Fit) -> list[Evidence]:
+    """Each source's evidence on each trial. That of a carried one is the belief that the trial began with."""
+    sources = list(fit.study.evidence.values())
+    if not any(each.is_carried for each in sources):
+        return sources
+    cells, state = fit.model.collapse(), take_draws(fit.state, evenly(count_draws(fit.state), _DRAWS_FOR_BELIEFS))
+    parts = fit.model.reduce_chunks("signals", cells.arrays, state, lambda _, each: each["prior"].mean(axis=1))
+    carried = np.concatenate(list(parts))[cells.trials.code]
+    return [replace(each, log_odds=carried) if each.is_carried else each for each in sources]
+
+
+def _crossed(
+    sources: list[Evidence], role: str, held: Mapping[str, float]
+) -> tuple[list[Evidence], np.ndarray, np.ndarray]:
     """Every state of a role with every state of the rest: the evidence, the role's log-odds, weights."""
-    sources = list(study.evidence.values())
-    own, own_weights = _states([each for each in sources if each.role == role], len(study), keep_ends=True)
-    rest, rest_weights = _states(
-        [each for each in sources if each.role not in (role, *held)], len(study), keep_ends=False
-    )
+    trials = len(sources[0].log_odds)
+    own, own_weights = _states([each for each in sources if each.role == role], trials, keep_ends=True)
+    rest, rest_weights = _states([each for each in sources if each.role not in (role, *held)], trials, keep_ends=False)
     own_rows, rest_rows = np.repeat(own, len(rest)), np.tile(rest, len(own))
     evidence = [each.take(own_rows if each.role == role else rest_rows) for each in sources]
     for i, each in enumerate(evidence):
         if each.role != role and each.role in held:
             evidence[i] = _held(each, held[each.role] / sum(other.role == each.role for other in sources))
-    return (evidence, study.log_odds_by_role()[role][own_rows], np.outer(own_weights, rest_weights).ravel())
+    log_odds = np.round(sum(each.log_odds for each in evidence if each.role == role), 10) + 0.0
+    return (evidence, log_odds, np.outer(own_weights, rest_weights).ravel())
 
 
 def _states(sources: list[Evidence], trials: int, *, keep_ends: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,8 @@ from circpymc.errors import DataError, InputError, check_choice, listed
 from circpymc.inference.fit import prepare
 from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS
-from circpymc.models.priors import PRIOR_SETS
 from circpymc.models.options import OPTION_NAMES
+from circpymc.models.priors import PRIOR_SETS
 from circpymc.models.specification import specify
 from circpymc.sampling.settings import SETTING_NAMES, Settings
 from circpymc.validation.runner import Runner, fingerprint
@@ -87,11 +87,14 @@ def changed(fit: Fit, changes: Mapping[str, Any]) -> Variant:
 def identity_of(model: Model) -> list[Any]:
     """All that a refit of a model depends on."""
     study = model.study
-    evidence = [values for source in study.evidence.values() for values in source.arrays.values()]
+    evidence = [values for source in study.steps.evidence.values() for values in source.arrays.values()]
     responses = [np.nan_to_num(values, nan=-1) for values in study.observed.values()]
     units = model.collapse().arrays
     numbers = [*responses, study.participant.codes, study.group.codes, *evidence, *map(units.get, sorted(units))]
-    return [model.specification.arguments() | {"model": model.agent.name}, fingerprint(*numbers)]
+    return [
+        model.specification.arguments() | {"model": model.agent.name, "response": model.response.name},
+        fingerprint(*numbers),
+    ]
 
 
 def take_settings(fit: Fit, seed: int | None, running: dict[str, Any]) -> tuple[Runner, Settings]:
@@ -141,7 +144,7 @@ def _other_readings(study: Study) -> Iterator[tuple[str, Study]]:
 
 
 def _assumptions(model: Model) -> tuple[Any, ...]:
-    return model.links, model.regression.priors
+    return model.links, model.priors
 
 
 def _without(study: Study, participants: Any) -> Study:

@@ -23,7 +23,7 @@ def log_priors(model: Model, state: Draws) -> dict[str, np.ndarray]:
         # matrix is sampled, also holds a Jacobian that depends on the order of the effects.
         shares = np.concatenate([state[block.key] for block in factor.partials])
         log_determinant = np.log(4 * shares * (1 - shares)).sum(axis=0, keepdims=True)
-        eta = dict(model.regression.priors["correlation"].distribution.arguments)["eta"]
+        eta = dict(model.priors["correlation"].distribution.arguments)["eta"]
         densities[f"{factor.axis}_correlation"] = (eta - 1) * log_determinant
     return densities
 

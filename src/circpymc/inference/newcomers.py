@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special, stats
+from scipy import special
 
 from circpymc.accelerator.inputs import Key
 from circpymc.assembly.model import Model
@@ -19,16 +19,17 @@ from circpymc.errors import DataError, InputError, listed
 from circpymc.formulas.categories import distinct_rows
 from circpymc.inference.bases import has_variable
 from circpymc.inference.populations import Effects, Population
+from circpymc.inference.proposals import Mixture, effective, fit_mixture, resample, tempering
 from circpymc.models.specification import specify
 from circpymc.parallel import chunks
 
 _UNIT = "scored_unit"
 _MOST_EFFECTS = 30
-_FREEDOM = 5
+_COMPONENTS = 5
 _FROM_POPULATION = 0.15
-_PILOT, _MOST_PILOTS = 1500, 20
-_BATCH, _MOST_BATCHES = 4000, 12
-_ENOUGH = 1500
+_PILOT, _MOST_PILOTS = 1000, 30
+_BATCH, _MOST_BATCHES = 3000, 14
+_ENOUGH = 1000
 
 
 class Prior(NamedTuple):
@@ -58,12 +59,11 @@ class Samples(NamedTuple):
     @property
     def effective(self) -> float:
         """How many independent draws they are worth."""
-        return _effective(self.log_weights)
+        return effective(self.log_weights)
 
     def resampled(self, size: int, rng: np.random.Generator) -> "Samples":
         """Equally weighted draws, in a random order."""
-        cumulative = np.cumsum(special.softmax(self.log_weights))
-        picks = rng.permutation(np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1]))
+        picks = resample(self.log_weights, size, rng)
         return Samples(self.groups[picks], self.draws[picks], self.positions[picks], np.zeros(size))
 
     def log_evidence(self, group: int) -> float:
@@ -98,7 +98,7 @@ class Newcomer:
         self.model = _own_model(population, study, units.code)
         self.shares = np.bincount(study.at_trials(units.code), minlength=units.size) / len(study)
         self._cells = self.model.collapse(self.model.study.observed)
-        self._keys = {each.parameter: each.baseline.key for each in self.model.structure.predictors}
+        self._keys = self.model.baselines
         frames = {
             group: frame
             for group in range(len(population.groups))
@@ -170,28 +170,31 @@ class Newcomer:
 
     def sample(self, groups: Sequence[int], rng: np.random.Generator) -> Samples:
         """The posterior, if the person is as likely to be of any of some groups."""
-        proposal = None
+        proposal, least = None, max(_PILOT / 10, 8 * self.priors[groups[0]].mean.shape[1])
         for _ in range(_MOST_PILOTS):
             pilot = self._draw(groups, proposal, _PILOT, rng)
-            power = _tempering(pilot.log_weights, max(_PILOT / 12, 8 * pilot.positions.shape[1]))
-            proposal = _Student.fitted(pilot.positions, special.softmax(power * pilot.log_weights))
+            power = tempering(pilot.log_weights, least)
+            proposal = fit_mixture(pilot.positions, power * pilot.log_weights, 1, rng)
             if power == 1:
                 break
-        batches = [self._draw(groups, proposal, _BATCH, rng)]
-        while (samples := Samples(*map(np.concatenate, zip(*batches, strict=True)))).effective < _ENOUGH:
-            if len(batches) == _MOST_BATCHES:
-                break
+        batches: list[Samples] = []
+        while True:
             batches.append(self._draw(groups, proposal, _BATCH, rng))
-        return samples
+            samples = _pooled(batches)
+            if samples.effective >= _ENOUGH or len(batches) == _MOST_BATCHES:
+                return samples
+            # One t cannot follow a curved ridge or a second mode.
+            softened = tempering(samples.log_weights, 2 * least) * samples.log_weights
+            proposal = fit_mixture(samples.positions, softened, _COMPONENTS, rng)
 
-    def _draw(self, groups: Sequence[int], proposal: "_Student | None", size: int, rng: np.random.Generator) -> Samples:
+    def _draw(self, groups: Sequence[int], proposal: Mixture | None, size: int, rng: np.random.Generator) -> Samples:
         """Mixing in the population itself bounds the weights."""
         group, draw = rng.permutation(np.resize(groups, size)), rng.integers(self._population.draws, size=size)
         wide = size if proposal is None else int(_FROM_POPULATION * size)
         scores = rng.standard_normal((size, self.priors[groups[0]].mean.shape[1]))
         positions, log_prior = np.empty(scores.shape), np.empty(size)
         if proposal is not None:
-            positions[wide:] = proposal.draw(scores[wide:], rng)
+            positions[wide:] = proposal.draw(size - wide, rng)
         for each in groups:
             prior, own = self.priors[each], np.flatnonzero(group == each)
             new = own[own < wide]
@@ -213,23 +216,11 @@ class Newcomer:
         return samples._replace(log_weights=np.nan_to_num(log_weights, nan=-1e300, neginf=-1e300))
 
 
-class _Student(NamedTuple):
-    """A multivariate t."""
-
-    mean: np.ndarray
-    root: np.ndarray
-
-    @classmethod
-    def fitted(cls, points: np.ndarray, weights: np.ndarray) -> "_Student":
-        mean = weights @ points
-        covariance = (points - mean).T * weights @ (points - mean)
-        return cls(mean, np.linalg.cholesky(covariance + 1e-12 * np.eye(len(mean))))
-
-    def draw(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.mean + scores @ self.root.T * np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (len(scores), 1)))
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        return stats.multivariate_t.logpdf(points, self.mean, self.root @ self.root.T, _FREEDOM)
+def _pooled(batches: Sequence[Samples]) -> Samples:
+    """Batches of one size, each counting for as much as it is worth."""
+    worth = np.array([each.effective for each in batches])
+    samples = Samples(*map(np.concatenate, zip(*batches, strict=True)))
+    return samples._replace(log_weights=samples.log_weights + np.repeat(np.log(worth / worth.mean()), _BATCH))
 
 
 def _own_model(population: Population, study: Study, unit: np.ndarray) -> Model:
@@ -238,20 +229,3 @@ def _own_model(population: Population, study: Study, unit: np.ndarray) -> Model:
         study = Study.from_columns(study.all_rows.assign(**{_UNIT: unit}), study.columns)
         formulas = dict.fromkeys(population.formulas, f"0 + C({_UNIT})")
     return Model(specify(study, level="pooled", formulas=formulas, **population.arguments), study)
-
-
-def _effective(log_weights: np.ndarray) -> float:
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.sum() ** 2 / (weights @ weights))
-
-
-def _tempering(log_weights: np.ndarray, effective: float) -> float:
-    """The largest power of some weights that leaves so many effective draws."""
-    if _effective(log_weights) >= effective:
-        return 1.0
-    least = 1e-12
-    if _effective(least * log_weights) <= effective:
-        return least
-    return float(
-        np.exp(optimize.brentq(lambda x: _effective(np.exp(x) * log_weights) - effective, np.log(least), 0, xtol=0.02))
-    )

@@ -1,23 +1,32 @@
-"""The log-likelihood of each participant's trials."""
+"""The log-likelihood of each participant's trials, and other sums over them."""
+
+from collections import defaultdict
 
 import numpy as np
 from scipy import sparse
 
+from circpymc.assembly.collapsing import Collapsed
 from circpymc.assembly.model import Draws, Model, Values, count_draws
 
 
 def log_likelihood_by_person(model: Model, state: Draws, cores: int = 1) -> np.ndarray:
     """The sum over each participant's trials, of shape (participants, draws)."""
+    cells = model.collapse(model.study.observed, by_outcome=True)
+    return totals_by_person(model, "log_density", cells, state, cores)["log_density"]
+
+
+def totals_by_person(model: Model, what: str, cells: Collapsed, state: Draws, cores: int = 1) -> Values:
+    """What `Model.compute` gives, summed over each participant's trials."""
     study = model.study
-    cells = model.collapse(study.observed, by_outcome=True)
     counts = sparse.csc_array((np.ones(len(study)), (study.participant.codes, cells.trials.code)))
 
-    def by_person(part: slice, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    def by_person(part: slice, values: Values) -> tuple[np.ndarray, Values]:
         own = counts[:, part]
         people = np.unique(own.indices)
-        return people, own[people] @ values["log_density"]
+        return people, {name: own[people] @ each for name, each in values.items()}
 
-    totals = np.zeros((len(study.participants), count_draws(state)))
-    for people, sums in model.reduce_chunks("log_density", cells.arrays, state, by_person, cores):
-        totals[people] += sums
-    return totals
+    totals: Values = defaultdict(lambda: np.zeros((len(study.participants), count_draws(state))))
+    for people, sums in model.reduce_chunks(what, cells.arrays, state, by_person, cores):
+        for name, each in sums.items():
+            totals[name][people] += each
+    return dict(totals)

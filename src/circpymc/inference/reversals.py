@@ -9,6 +9,7 @@ from circpymc.assembly.model import Draws, Model, count_draws
 from circpymc.data.distinct import distinct
 from circpymc.data.evidence import Evidence
 from circpymc.data.study import Study
+from circpymc.inference.person_likelihood import totals_by_person
 from circpymc.inference.scenarios import expected_responses, known_people, unit_of_trial
 
 _MOST_CELLS = 120
@@ -20,8 +21,12 @@ _PAIRS_OF_UNIT_AND_CELL = 15_000
 def influence_on_people(model: Model, state: Draws) -> dict[str, np.ndarray]:
     """For each source that ever takes a side, its influence, of shape (participants, draws).
 
-    Everyone meets the same evidence, so that a difference in what they were shown is not taken for one between them.
+    Everyone meets the same evidence, so that a difference in what they were shown is not taken for one between
+    them. That cannot be done where a step's meaning depends on more than its evidence, so each person then
+    meets their own steps, and has NaN for a source that takes no side on any.
     """
+    if model.is_sequential or model.agent.columns:
+        return _on_own_steps(model, state)
     units, shares = _units_of_people(model)
     most = int(np.clip(_PAIRS_OF_UNIT_AND_CELL // len(units), _FEWEST_CELLS, _MOST_CELLS))
     evidence, weights = _reversals(model.study, most)
@@ -33,6 +38,14 @@ def influence_on_people(model: Model, state: Draws) -> dict[str, np.ndarray]:
             for role, weight in weights.items():
                 totals[role][people] += own[people] @ (weight @ expected)
     return totals
+
+
+def _on_own_steps(model: Model, state: Draws) -> dict[str, np.ndarray]:
+    totals = totals_by_person(model, "reversals", model.collapse(), state)
+    with np.errstate(invalid="ignore"):
+        return {
+            role: totals[role] / totals[f"{role}_side"] for role in model.study.roles if totals[f"{role}_side"].any()
+        }
 
 
 def _units_of_people(model: Model) -> tuple[np.ndarray, sparse.csc_array]:

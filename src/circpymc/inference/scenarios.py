@@ -24,7 +24,7 @@ class Respondents(NamedTuple):
 
 def unit_of_trial(model: Model) -> np.ndarray:
     """The unit of each of the model's own trials."""
-    return model.regression.units.trials.code
+    return model.study.at_trials(model.regression.units.trials.code)
 
 
 def known_people(model: Model, state: Draws) -> Respondents:

@@ -11,6 +11,7 @@ from scipy import sparse, special
 from circpymc.accelerator.computation import apply
 from circpymc.data.distinct import distinct
 from circpymc.data.meaning import agreement
+from circpymc.data.people import EVERYONE
 from circpymc.data.study import Study
 from circpymc.data.text import folded
 from circpymc.errors import DataError, counted, listed
@@ -89,7 +90,8 @@ class Scores(Finding):
             for row in rows[(rows["lower"] > 100 - tail) | (rows["upper"] < tail)].itertuples()
         ]
         usual = f"no value is clearly outside the middle {self.prob:.0%} of a group"
-        return f"Participant {participant}: {'; '.join(found) or usual}."
+        who = "This person" if participant == EVERYONE else f"Participant {participant}"
+        return f"{who}: {'; '.join(found) or usual}."
 
 
 def each_person(study: Study, chosen: np.ndarray | None = None) -> Iterator[Study]:

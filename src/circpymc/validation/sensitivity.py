@@ -13,7 +13,7 @@ from circpymc.inference.intervals import interval
 from circpymc.inference.log_prior import log_priors
 from circpymc.inference.person_likelihood import log_likelihood_by_person
 from circpymc.inference.result import Fit, as_fit
-from circpymc.sampling.settings import child_seed
+from circpymc.sampling.settings import Stream, child_seed
 
 CONFLICT, UNINFORMED, SENSITIVE, ROBUST = "conflicts with the prior", "barely informed", "sensitive", "robust"
 _SENTENCES = {
@@ -23,7 +23,6 @@ _SENTENCES = {
 }
 _POWERS = (0.99, 1.01)
 _PRIOR_DRAWS = 4000
-_SEED_STREAM = 104
 _WEAK_CONTRACTION = 0.25
 _PRIOR_TAIL, _PRIOR_FLANK = 0.01, 0.2
 
@@ -100,7 +99,7 @@ def sensitivity(fit: Fit, *, threshold: float = 0.05) -> Sensitivity:
 def _assess(fit: Fit, threshold: float) -> Sensitivity:
     model, rows, prior_draws, posterior_draws = fit.model, {}, {}, {}
     shown = model.headline
-    rng = np.random.default_rng(child_seed(fit.run.seed, _SEED_STREAM))
+    rng = np.random.default_rng(child_seed(fit.run.seed, Stream.PRIOR))
     prior = model.report(
         model.draw_prior(rng, _PRIOR_DRAWS), participants=any(each.kind == "participant" for each in shown)
     )
@@ -137,7 +136,7 @@ class _Scaler:
         model, state = fit.model, fit.state
         self._shape = (fit.run.chains, fit.run.draws)
         # Unpooled participants are separate problems: scaling the others would only add noise.
-        self._is_separate = bool(state) and all(each.kind == "participant" for each in model.quantities)
+        self._is_separate = bool(state) and model.is_unpooled
         priors = list(log_priors(model, state).values())
         likelihood = log_likelihood_by_person(model, state, fit.run.cores)
         if self._is_separate:
