@@ -8,7 +8,6 @@ import pytest
 
 import circpymc as cp
 from circpymc.errors import ConvergenceWarning
-from circpymc.plots.retest import retest as plot_retest
 from tests.formulas.helpers import factorial, glm, on_trials, stated
 from tests.support import IN_PROCESS, draws_of
 
@@ -98,7 +97,7 @@ def test_retest_and_a_scores_correlation_are_reported_for_each_group(visits):
     ]
     assert (found.table["lower"] > 0).all()
     assert "between session off and on in patient" in found.verdict
-    assert len(plot_retest(found).axes) == 1
+    assert len(cp.plots.retest(found).axes) == 1
     correlations = cp.analysis.effects(visits).table.query("kind == 'correlation'")
     assert correlations["group"].tolist() == ["control", "patient"]
     assert ((correlations["lower"] > 0) & (correlations["upper"] < 1)).all()
