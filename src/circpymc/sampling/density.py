@@ -5,9 +5,10 @@ data say little, the second where they say much. So each effect is measured from
 lie, and in units of how far it would spread, if its data were one normal observation with a given
 `precision` and `pull` (precision times mean). Any such numbers give the same posterior; zeros give
 the non-centred form, and good ones leave the coordinates nearly independent. The pull may also
-follow a sigmoid of each leading effect, which straightens the curve along which w and α trade off.
+follow the effects before it, and a sigmoid of each leading one, which straightens the curve along which w and α trade off.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -53,6 +54,11 @@ def centring_key(effect: Varying, name: str, axis: str | None = None) -> Key:
     return Key(axis or effect.key.axis, f"{effect.key.name}.{name}")
 
 
+def curve_name(effect: Varying) -> str:
+    """The name of the sigmoid of a leading effect."""
+    return f"{effect.key.name}.curve"
+
+
 def units_of(structure: Structure, effect: Varying) -> str:
     """The axis on which an effect's parameter is computed."""
     return structure.axes[effect.parameter] if structure.own_axes else "unit"
@@ -80,7 +86,7 @@ class _Coordinates:
                 self.log_priors.append(log_prior)
         axes = {"own_axes": structure.own_axes}
         self._common = population.common_parts(structure, self.state, self.inputs, **axes)
-        self._curves: dict[Varying, TensorVariable] = {}
+        self._guides: dict[str, dict[str, TensorVariable]] = defaultdict(dict)
         self.on_link = population.link_values(structure, self._common, self.state, self.inputs, self._score, **axes)
 
     def _score(self, effect: Varying, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
@@ -89,9 +95,9 @@ class _Coordinates:
         # The data speak of an effect together with the common part beneath it.
         beneath = inputs.real(*centring_key(effect, "share", units)) * self._common[effect.parameter]
         centre = scatter(beneath, inputs.index(units, effect.key.axis), like=precision) + mean
-        for leader, curve in self._curves.items():
-            if leader.key.axis == effect.key.axis:
-                pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
+        guides = self._guides[effect.key.axis]
+        for name, guide in guides.items():
+            pull = pull + inputs.real(*centring_key(effect, name)) * guide
         width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
         shift = width * sd * (pull - precision * centre)
         if self._from_state:
@@ -102,9 +108,10 @@ class _Coordinates:
         self.log_priors.append(pt.log(width) - z * z / 2)
         self.means.append(centre)
         self.sds.append(sd)
+        guides[effect.key.name] = centre + sd * z
         if effect.leads:
             midpoint = inputs.real(*centring_key(effect, "midpoint"))
-            self._curves[effect] = pt.sigmoid(STEEPNESS * (centre + sd * z - midpoint))
+            guides[curve_name(effect)] = pt.sigmoid(STEEPNESS * (guides[effect.key.name] - midpoint))
         return z
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from circpymc.assembly.model import Draws, count_draws, take_draws
 from circpymc.parallel import watched
+from circpymc.sampling.centring import _X
 from circpymc.sampling.hmc import STATISTICS, Tuning, walk
 from circpymc.sampling.nuts import Chains
 from circpymc.sampling.posterior import Posterior
@@ -15,9 +16,7 @@ _LARGEST_DENSE = 120
 _DRAWS_FOR_TUNING = 800
 _VALUES_FOR_TUNING = 8_000_000
 _FIRST_STEP, _FIRST_DURATION = 0.1, 1.5
-import os
 
-_X = dict(eval(os.environ.get("X", "{}")))
 
 
 class Ensemble:
