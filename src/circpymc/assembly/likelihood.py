@@ -1,6 +1,7 @@
 """From each unit's parameters to each cell's belief and response."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,12 +29,11 @@ class Likelihood:
     belief : TensorVariable
     arguments : tuple
         Those of the response's distribution.
-    observed : SimpleNamespace
     """
 
     def __init__(self, structure: Structure, on_link: Mapping[str, TensorVariable], inputs: Inputs) -> None:
         self._structure, self._placer = structure, Placer(structure, inputs)
-        agent, response, read = structure.agent, structure.response, self._placer.read
+        agent, read = structure.agent, self._placer.read
         axes = structure.axes if structure.own_axes else dict.fromkeys(on_link, "unit")
         self._on_link = {name: self._placer.scalar(vector, axes[name]) for name, vector in on_link.items()}
         self.values = natural_values(structure, self._on_link)
@@ -61,8 +61,13 @@ class Likelihood:
         if structure.shares_beliefs:
             self.belief = self.belief * read("cell", "side")
         self.arguments = self._arguments(self.belief)
-        self.observed = SimpleNamespace(**{name: read("cell", f"observed.{name}") for name in response.observes})
         self._check_inputs([*self.arguments, *leaving.values()])
+
+    @cached_property
+    def observed(self) -> SimpleNamespace:
+        """The trial's responses."""
+        names = self._structure.response.observes
+        return SimpleNamespace(**{name: self._placer.read("cell", f"observed.{name}") for name in names})
 
     def on_cells(self, outputs: Sequence[TensorVariable]) -> list[TensorVariable]:
         """Scalars of this graph as vectors with one value for each cell."""

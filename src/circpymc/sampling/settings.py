@@ -127,6 +127,7 @@ class Stream(IntEnum):
     PREDICTIVE = 103
     PRIOR = 104
     ARVIZ = 105
+    INFLUENCE = 110
 
 
 def child_seed(seed: int, *path: int) -> int:
