@@ -97,10 +97,19 @@ def classification(shuffles=12):
     print(f"\nShuffled, the AUC is {share(table['auc'])}, and {inside.sum()} of {shuffles} intervals hold one half.")
 
 
+def marbles():
+    """The marble study's Bayes factors with α ≥ 1, and the robustness of the default fit."""
+    study = cp.Study(require(MARBLES))
+    equalities = [f"{name}[patient] = {name}[control]" for name in ("w_self", "alpha_self")]
+    print(cp.hypothesis(cp.fit(study, alpha_floor=1, seed=1, **QUICK), equalities).verdict)
+    fit, start = cp.fit(study, seed=1, **QUICK), time.process_time()
+    print(cp.robustness(fit, **QUICK), f"It took {time.process_time() - start:.0f} s of processor time.", sep="\n")
+
+
 def main():
     """Run the studies that are named, or all."""
     warnings.simplefilter("ignore", cp.ConvergenceWarning)
-    every = {each.__name__: each for each in (influence, bayes_factors, scores, classification)}
+    every = {each.__name__: each for each in (influence, bayes_factors, scores, classification, marbles)}
     for name in sys.argv[1:] or every:
         every[name]()
 

@@ -140,3 +140,9 @@ def test_contrasts_include_each_groups_spread(trials):
     assert table.loc["p_sd", "median"] == pytest.approx(np.median(np.diff(draws_of(fit, "p_sd"))))
     assert cp.hypothesis(fit, "p_sd[patient] > p_sd[control]").table["probability"].item() == table["p_greater"]["p_sd"]
     assert table["bf01"].between(0.05, 20).all()
+
+
+def test_the_marble_studys_bayes_factors(real_fit):
+    factors = cp.contrasts(real_fit("ci_loops", "hierarchical"), bayes_factors=True).set_index("parameter")["bf01"]
+    assert factors["w_self"] == pytest.approx(2.5, rel=0.15)
+    assert factors["alpha_self"] < 0.1

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -74,3 +75,29 @@ def test_what_the_design_cannot_show_is_said(trials):
     assert "'social' never takes a side" in analysis.influence(cp.fit(trials.assign(k_social=4), "sba")).verdict
     twins = cp.fit(trials.assign(k_social=np.where(trials.k_self > 4, 8, np.where(trials.k_self < 4, 0, 4))), "sba")
     assert "rests on the agent's form" in analysis.influence(twins).verdict
+
+
+def test_in_sequences_one_step_is_reversed_and_the_carried_belief_is_a_source():
+    rng = np.random.default_rng(0)
+    evidence = rng.normal(size=(6, 5)).round(2)
+    steps = pd.DataFrame({"round": np.repeat(range(6), 5), "step": np.tile(range(5), 6), "x": evidence.ravel()})
+    steps = steps.assign(participant=steps["round"] // 3, choice=np.where(steps.step == 1, np.nan, steps.x > 0))
+    sources = {"prior": cp.Carried(), "evidence": cp.LogOdds("x")}
+    fit = cp.fit(cp.Study(steps, sequence="round", step="step", sources=sources), "simple_bayes")
+    before = evidence.cumsum(axis=1) - evidence
+    for source, own, other, answered in (
+        ("evidence", evidence, before, [0, 2, 3, 4]),
+        ("prior", before, evidence, [2, 3, 4]),
+    ):
+        moved = (expit(other + abs(own)) - expit(other - abs(own)))[:, answered]
+        np.testing.assert_allclose(influence_draws(fit).people[source][:, 0], moved.reshape(2, -1).mean(axis=1))
+    curve = analysis.marginal_effects(fit, at=0).curves.query("source == 'prior'")
+    np.testing.assert_allclose(curve["median"], expit(curve["log_odds"]))
+    assert curve["log_odds"].max() == pytest.approx(before[:, [0, 2, 3, 4]].max())
+
+
+def test_influence_on_ratings(trials):
+    rated = trials.drop(columns="choice").assign(rating=np.random.default_rng(0).uniform(0.1, 0.9, len(trials)))
+    found = analysis.influence(cp.fit(cp.Study(rated, rating="rating"), "sba", "pooled", fixed={"sigma": 1}))
+    assert found.table["median"][0] == pytest.approx(by_hand("sba", trials, {}, "self"))
+    assert "the rating moves" in found.verdict

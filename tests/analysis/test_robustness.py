@@ -25,7 +25,7 @@ def test_the_default_variants(trials, fitted):
         "α ≥ 1": ["alpha_self", "alpha_social"],
         "ci_full": ["alpha_self", "alpha_social"],
         "weighted_bayes with response noise": ["lapse", "inverse_temperature"],
-        "response noise": ["alpha_self", "alpha_social", "lapse", "inverse_temperature"],
+        "a lapse": ["alpha_self", "alpha_social", "lapse"],
         "without the flagged": ["alpha_self", "alpha_social"],
     }
     assert 2 not in variants["without the flagged"].study.participants

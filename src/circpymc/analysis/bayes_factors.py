@@ -11,6 +11,9 @@ _FEWEST_NEAR = 10
 _KERNELS = ((0.3, 100), (0.45, 40), (0.6, _FEWEST_NEAR))
 _WORST_ERROR = 0.5
 _MARGIN = 2.5
+# A bound is sought so many SDs past the draw that is nearest 0, and past some of the next.
+_OVERHANG, _WIDTH_FOR_BOUNDS = 0.5, 0.8
+_RETREATS = (2, 5, 10, 20, 40, 160, 640)
 _NODES = 25
 
 
@@ -96,14 +99,14 @@ def _at_zero(draws: np.ndarray) -> _Density:
             found = _estimate(draws, bandwidth * scale)
             if found.error <= _WORST_ERROR:
                 return found
-    # The density only falls from the draws towards 0, so the last place where it can be estimated bounds it.
-    width = _KERNELS[-1][0] * scale
-    for count in _FEWEST_NEAR * 2 ** np.arange(12):
-        edge = nearest[:count][-1]
-        found = _estimate(draws - np.sign(edge) * max(abs(edge) - width / 2, 0), width)
+    # The density only falls from the draws towards 0, so where they end it can be estimated, and bounds that at 0.
+    bounds = [np.inf]
+    for edge in nearest[[0, *(each for each in _RETREATS if each < len(draws))]]:
+        point = np.sign(edge) * max(abs(edge) - _OVERHANG * scale, 0)
+        found = _estimate(draws - point, _WIDTH_FOR_BOUNDS * scale)
         if found.error <= _WORST_ERROR:
-            return _Density(found.value * np.exp(_MARGIN * found.error), np.nan)
-    return _Density(np.inf, np.nan)
+            bounds.append(found.value * np.exp(_MARGIN * found.error))
+    return _Density(float(min(bounds)), np.nan)
 
 
 def _gain(posterior: np.ndarray, prior: np.ndarray, factor: float) -> float:

@@ -18,7 +18,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logit": special.logit,
     "sqrt": np.sqrt,
 }
-_OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, **_FUNCTIONS}
+_OPERATIONS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, **_FUNCTIONS}
 _RELATIONS = {">=": ">", "<=": "<", "==": "=", ">": ">", "<": "<", "=": "="}
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _NAME = re.compile(r"[^\W\d]\w*(:\w+)*")

@@ -137,7 +137,7 @@ def classification(
             f"Classification needs a model with parameters, and two groups of at least {FEWEST_PEOPLE} participants. "
             f"{fit.name} has {counted(len(fit.model.free_parameters), 'parameter')}, for {study.description}."
         )
-    folds = int(min(_FOLDS, sizes.min())) if folds is None else folds
+    folds = min(_FOLDS, int(sizes.min())) if folds is None else folds
     check_count("folds", folds, 2, len(study.participants))
     model, pairs = _without_covariates(fit), group_pairs(fit.model, reference)
     fold = _deal(study, folds, np.random.default_rng(child_seed(settings.seed or 0, 0)))

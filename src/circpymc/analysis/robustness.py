@@ -115,7 +115,8 @@ def robustness(
     fit : Fit
     variants : list of str, or dict
         Kinds of variant: "priors" (the other set), "floor" (α's other floor), "agents" (ci_loops,
-        ci_full, and weighted_bayes with response noise), "noise" (a lapse and an inverse temperature),
+        ci_full, and weighted_bayes with response noise), "noise" (that last one, and the fit's agent
+        with a lapse, or without the noise that it has),
         "evidence" (another ready layout of the same columns, as with the advisers' confidence)
         and "flagged" (without those whom `describe` flags). Or your own by name, each a ready `Fit` or
         the arguments of `circpymc.fit` to change; ``"data"`` is another study and ``"without"`` a list of

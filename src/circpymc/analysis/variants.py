@@ -52,7 +52,7 @@ def default_variants(fit: Fit, kinds: Collection[str] = KINDS) -> tuple[dict[str
             except InputError as error:
                 skipped[name] = str(error)
                 continue
-            if kind not in ("priors", "floor") or _assumptions(model) != _assumptions(fit.model):
+            if variant.study is not fit.study or _assumptions(model) != _assumptions(fit.model):
                 variants[name] = variant
     return variants, skipped
 
@@ -90,7 +90,13 @@ def identity_of(model: Model) -> list[Any]:
     evidence = [values for source in study.steps.evidence.values() for values in source.arrays.values()]
     responses = [np.nan_to_num(values, nan=-1) for values in study.observed.values()]
     units = model.collapse().arrays
-    numbers = [*responses, study.participant.codes, study.group.codes, *evidence, *map(units.get, sorted(units))]
+    numbers = [
+        *responses,
+        study.participant.codes,
+        study.group.codes,
+        *evidence,
+        *(units[key] for key in sorted(units)),
+    ]
     return [
         model.specification.arguments() | {"model": model.agent.name, "response": model.response.name},
         fingerprint(*numbers),
@@ -114,15 +120,19 @@ def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
             if name != specification.prior_set or specification.priors:
                 yield f"{name} priors", {"priors": name}
     elif kind == "floor":
-        yield f"α ≥ {1 - options.alpha_floor:g}", {"alpha_floor": 1 - options.alpha_floor}
+        floor = 0 if options.alpha_floor else 1
+        yield f"α ≥ {floor}", {"alpha_floor": floor}
     elif kind == "agents":
         for name, needs_noise in _RIVALS.items():
             if AGENTS[name] != specification.agent:
-                added = noise if needs_noise else {}
-                yield name + " with response noise" * bool(added), {"model": name, **added}
-    elif kind == "noise" and noise:
-        has_noise = all(getattr(options, name) for name in noise)
-        yield "no response noise" if has_noise else "response noise", dict.fromkeys(noise, not has_noise)
+                yield _rival(name, noise if needs_noise else {})
+    elif kind == "noise":
+        # Beside α or a free coefficient a temperature is barely identified, so only the rival gets one.
+        if any(getattr(options, name) for name in noise):
+            yield "no response noise", dict.fromkeys(noise, False)
+        elif "lapse" in noise:
+            yield "a lapse", {"lapse": True}
+        yield from (_rival(name, noise) for name, needs_noise in _RIVALS.items() if needs_noise and noise)
     elif kind == "evidence":
         for name, study in _other_readings(fit.study):
             yield f"the {name} layout", {"data": study}
@@ -130,6 +140,10 @@ def _changes(fit: Fit, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         flags = describe(fit.study).participants["flag"]
         if (flags != "").any():
             yield "without the flagged", {"without": list(flags.index[flags != ""])}
+
+
+def _rival(name: str, noise: Mapping[str, bool]) -> tuple[str, dict[str, Any]]:
+    return name + " with response noise" * bool(noise), {"model": name, **noise}
 
 
 def _other_readings(study: Study) -> Iterator[tuple[str, Study]]:
@@ -144,7 +158,7 @@ def _other_readings(study: Study) -> Iterator[tuple[str, Study]]:
 
 
 def _assumptions(model: Model) -> tuple[Any, ...]:
-    return model.links, model.priors
+    return model.agent, model.links, model.priors
 
 
 def _without(study: Study, participants: Any) -> Study:

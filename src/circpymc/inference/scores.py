@@ -31,7 +31,7 @@ _DRAWS, _REPLICATES = 4000, 500
 _ERROR_RATE = 0.01
 _PEOPLE_IN_WORDS = 3
 # With fewer, even someone who always follows a source cannot be told from a guesser.
-_FEWEST_TRIALS = 20
+_FEWEST_ANSWERS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,10 +154,11 @@ def _checks(person: Newcomer, samples: Samples, effective: float, rng: np.random
     distances = (np.sum(each.standardised(samples.positions, samples.draws) ** 2, 1) for each in person.priors.values())
     p_typical = max(float(special.chdtrc(samples.positions.shape[1], each).mean()) for each in distances)
     study = person.model.study
+    answers = 0 if study.sides is None else np.count_nonzero(study.sides)
     failures = {
         MISFIT: p_fit < _ERROR_RATE,
         # A model fits guessing with weights near ½, and then reads the other parameters off their correlations.
-        GUESSING: len(study) >= _FEWEST_TRIALS and not agreement(study)[0].any(),
+        GUESSING: answers >= _FEWEST_ANSWERS and not agreement(study)[0].any(),
         UNLIKE: p_typical < _ERROR_RATE,
         IMPRECISE: effective < FEWEST_EFFECTIVE,
     }

@@ -109,7 +109,10 @@ def classification(result: Classification, *, ax: style.Where = None) -> Figure:
     pairs = list(style.expect(result, Classification, "classification").table.groupby("contrast", sort=False))
     pairs = pairs[: style.MOST_PANELS]
     figure, axes = style.panels(len(pairs), columns=3, size=(3.3, 3.5), ax=ax)
-    looks = {MODEL: {"color": style.colour(0)}, ACCURACY: {"color": style.colour(1), "linestyle": "--"}}
+    looks: dict[str, style.Look] = {
+        MODEL: {"color": style.colour(0)},
+        ACCURACY: {"color": style.colour(1), "linestyle": "--"},
+    }
     for panel, (contrast, rows) in zip(axes, pairs, strict=True):
         people, rows = result.participants[result.participants["contrast"] == contrast], rows.set_index("classifier")
         is_case = (people["group"] == rows["group"].iloc[0]).to_numpy()
