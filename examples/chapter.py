@@ -62,7 +62,7 @@ by_group = fits["ci_loops", "group"] = cp.fit(study, "ci_loops", "group", **text
 show("Accuracy by group: mean, SD", cp.describe(study, ties="chapter").table[["accuracy", "accuracy_sd"]], ACCURACY)
 for family in BEHIND:
     comparison = cp.compare({agent: fits[agent, "pooled"] for agent in family}).table
-    show("LOO: difference, SE", comparison[["elpd_diff", "dse"]], family)
+    show("LOO: difference, SE", comparison[["elpd_diff", "dse_trials"]], family)
 show("LOO: elpd, SE, p_loo", comparison[["elpd", "se", "p_loo"]], {"ci_loops": BEST_LOO})
 for key, published in ESTIMATES.items():
     show(f"{fits[key].name}: median, 5%, 95%", fits[key].summary()[["median", "lower", "upper"]], published)

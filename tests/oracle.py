@@ -1,6 +1,7 @@
 """The models written a second time, in NumPy, straight from their textbook forms."""
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit, logit
 
 
@@ -74,3 +75,36 @@ def pba_on_grid(trials):
     x = np.linspace(-9, 9, 1801)
     prior = np.exp(-((x / 1.5) ** 2) / 2)
     return (expit(x), prior / prior.sum(), np.exp(log_likelihood("pba", trials, {"p": expit(x)[:, None]})))
+
+
+def carried(agent, evidence, values, start=0.0):
+    """The belief after each step of one sequence, with the last belief as the source "prior"."""
+    w, alpha = ([values.get(f"{kind}_{source}") for source in ("prior", "evidence")] for kind in ("w", "alpha"))
+    beliefs = [start]
+    for each in evidence:
+        if agent == "glm":
+            beliefs.append(values["intercept"] + values["beta_prior"] * beliefs[-1] + values["beta_evidence"] * each)
+        else:
+            beliefs.append(log_odds_belief(agent, [beliefs[-1], each], w, alpha))
+    return np.array(beliefs[1:])
+
+
+def rating_probabilities(belief, sigma, points, censor=0.01, midpoint=0):
+    """Of each point of a scale, along the last axis."""
+    edges = np.r_[-np.inf, logit(np.clip((np.arange(points - 1) + 0.5) / (points - 1), censor, 1 - censor)), np.inf]
+    rated = np.diff(stats.norm.cdf(edges, np.asarray(belief)[..., None], sigma))
+    return (1 - midpoint) * rated + midpoint * (np.arange(points) == points // 2)
+
+
+def confidence_probabilities(log_odds, thresholds):
+    """From the surest green to the surest red, along the last axis."""
+    edges = np.r_[-np.inf, -np.asarray(thresholds)[::-1], 0, thresholds, np.inf]
+    return np.diff(stats.logistic.cdf(edges, np.asarray(log_odds)[..., None]))
+
+
+def diffusion_density(time, choice, drift, boundary, delay):
+    """By the method of images."""
+    t, towards = np.maximum(time - delay, 1e-9), (2 * choice - 1) * drift
+    images = boundary * (0.5 + 2 * np.arange(-60, 61)[:, None])
+    driftless = (images * np.exp(-(images**2) / (2 * t))).sum(axis=0) / np.sqrt(2 * np.pi * t**3)
+    return np.maximum(driftless, 0) * np.exp(towards * boundary / 2 - drift**2 * t / 2)

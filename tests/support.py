@@ -36,3 +36,22 @@ def draws_of(fit, name):
     """A variable's draws, with the draws along the first axis."""
     values = fit.idata.posterior[name].values
     return values.reshape(-1, *values.shape[2:])
+
+
+def beads(frame, **meaning):
+    """A table of `cp.design`'s beads as a study."""
+    sources = {"prior": cp.Carried(), "evidence": cp.Bead("bead", "ratio")}
+    return cp.Study(frame, **{"sequence": "sequence", "step": "step", "sources": sources} | meaning)
+
+
+def likelihoods(study, agent, values, **options):
+    """Each trial's likelihood with every parameter fixed."""
+    model = model_of(study, agent, fixed=values, **options)
+    cells = model.collapse(model.study.observed, by_outcome=True)
+    return np.exp(model.compute("log_density", cells.arrays, {})["log_density"][cells.trials.code, 0])
+
+
+def assert_same_posterior(fit, other):
+    ours, theirs = fit.summary(), other.summary()
+    error = np.hypot(ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"]))
+    assert ((ours["mean"] - theirs["mean"]).abs() < 4.5 * error).all()

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import circpymc as cp
 from circpymc.accelerator.arrays import run
-from circpymc.accelerator.flattening import flatten
+from circpymc.accelerator.flattening import UnsupportedError, flatten
 from circpymc.accelerator.inputs import Inputs, Key, scatter
-from circpymc.accelerator.kernel import compile_kernel
+from circpymc.accelerator.kernel import make_kernel
 from circpymc.accelerator.operations import PRIMITIVES
 from circpymc.accelerator.vector_math import EMITTERS
 
@@ -22,7 +21,7 @@ def compiled(function, values):
     """A kernel whose gradient slot holds the function's values."""
     inputs = Inputs()
     x = inputs.real(*X)
-    return compile_kernel(flatten(inputs, [pt.as_tensor(0.0), function(x)]), (X,)).bind({}, [len(values)])(values)[1]
+    return make_kernel(flatten(inputs, [pt.as_tensor(0.0), function(x)]), {X: len(values)}, {})(values)[1]
 
 
 def test_every_primitive_can_be_compiled():
@@ -95,10 +94,11 @@ def graphs():
     inputs, total, by_row = network()
     outputs = [total, *pytensor.grad(total, [inputs.real("a", "a"), inputs.real("b", "b")]), by_row]
     expected = pytensor.function(list(inputs.variables.values()), outputs, mode="FAST_COMPILE")
+    program = flatten(inputs, outputs[:3])
     return (
         inputs,
         expected,
-        compile_kernel(flatten(inputs, outputs[:3]), (Key("a", "a"), Key("b", "b"))),
+        lambda data, a, b: make_kernel(program, {Key("a", "a"): a, Key("b", "b"): b}, data),
         flatten(inputs, [by_row]),
     )
 
@@ -114,7 +114,7 @@ def test_kernel_and_arrays_match_pytensor_at_any_size(graphs, a, b, rows, seed):
     }
     position = {Key("a", "a"): rng.normal(size=a), Key("b", "b"): rng.normal(size=b)}
     total, *gradients, values = expected(*((data | position)[key] for key in inputs.variables))
-    density, gradient = kernel.bind(data, [a, b])(np.concatenate(list(position.values())))
+    density, gradient = kernel(data, a, b)(np.concatenate(list(position.values())))
     np.testing.assert_allclose(np.r_[density, gradient], np.r_[total, *gradients], rtol=1e-6, atol=1e-6)
     some = rng.integers(rows, size=5)
     (found,) = run(by_row, data | {key: np.c_[each, each * 0] for key, each in position.items()}, some)
@@ -124,10 +124,10 @@ def test_kernel_and_arrays_match_pytensor_at_any_size(graphs, a, b, rows, seed):
 def test_indexes_are_checked_before_the_unchecked_loops_run(graphs):
     data = {Key("rows", "a"): np.array([3]), Key("rows", "b"): np.array([0]), Key("rows", "weight"): np.ones(1)}
     with pytest.raises(ValueError, match="leaves the axis"):
-        graphs[2].bind(data, [3, 2])
+        graphs[2](data, 3, 2)
 
 
 def test_an_operation_that_is_not_elementwise_is_refused():
     inputs = Inputs()
-    with pytest.raises(cp.InputError, match="elementwise"):
+    with pytest.raises(UnsupportedError, match="Cum"):
         flatten(inputs, [pt.cumsum(inputs.real(*X))])

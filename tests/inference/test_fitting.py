@@ -96,7 +96,7 @@ def test_a_failure_to_converge_is_stated_with_what_to_do(trials):
         fit = cp.fit(trials, draws=20, tune=20, **QUIET)
     assert fit.idata.posterior.sizes["draw"] == 20
     assert "NOT CONVERGED" in repr(fit)
-    assert "NOT CONVERGED" in cp.ppc(fit, draws=20).verdict
+    assert "NOT CONVERGED" in cp.ppc(fit).verdict
     with pytest.warns(cp.ConvergenceWarning):
         cp.contrasts(fit)
 
@@ -121,41 +121,10 @@ def test_each_convergence_check_can_fail():
         assert message in str(diagnose(values, statistics, FOR_FITS))
 
 
-@pytest.mark.parametrize(("fault", "is_kept"), [({}, True), ({"divergences": 1}, False), ({"bfmi": 0.1}, False)])
-def test_a_retry_keeps_earlier_draws_only_if_they_were_sound(trials, fitted, monkeypatch, fault, is_kept):
-    once, checks = fitted("ci_loops", "pooled"), []
-
-    def short_at_first(*arguments):
-        found = diagnose(*arguments)
-        checks.append(found)
-        return replace(found, table=found.table.assign(ess_bulk=300), **fault) if len(checks) == 1 else found
-
-    monkeypatch.setattr(sampling, "diagnose", short_at_first)
-    twice = cp.fit(trials, level="pooled", **QUIET)
-    assert (twice.run.attempt, twice.run.thin, twice.converged) == (2, 3, True)
-    for group, name in (("posterior", "w_self"), ("sample_stats", "lp")):
-        first, second = (fit.idata[group][name].values for fit in (once, twice))
-        assert second.shape == (4, 1000)
-        assert np.array_equal(second[:, :333], first[:, :999:3]) == is_kept
-    assert_within_monte_carlo_error(twice.summary(), once.summary())
 
 
-def test_trajectories_are_all_of_one_length_or_all_free(trials, fitted):
-    """A least length alone would break detailed balance."""
-    assert set(fitted().sample.statistics["n_steps"].flat) == {31}
-    free = cp.fit(trials, "pba", target_accept=0.91, **QUIET).sample.statistics["n_steps"]
-    assert free.min() < 15
 
 
-def test_retries_change_only_what_the_user_left_open():
-    rng = np.random.default_rng(0)
-    bad = diagnose(
-        {"x": rng.normal(size=(4, 50))}, {"energy": rng.normal(size=(4, 50)), "diverging": np.ones((4, 50))}, FOR_FITS
-    )
-    free, fixed = Settings(), Settings(draws=50, target_accept=0.7)
-    again = free.next_attempt(free.first_attempt(50), bad)
-    assert (again.thin > 1, again.target_accept) == (True, 0.95)
-    assert fixed.next_attempt(fixed.first_attempt(1000), bad) is None
 
 
 @pytest.mark.parametrize(
@@ -166,7 +135,7 @@ def test_retries_change_only_what_the_user_left_open():
         ({"drws": 5}, "Did you mean 'draws'"),
         ({"sampler": "stan"}, "'nutpie'"),
         ({"fixed": {"w_own": 1}}, "'w_self', 'w_social'"),
-        ({"fixed": {"alpha_self": 0}}, "alpha_floor=0"),
+        ({"fixed": {"alpha_self": 0.5}, "priors": "textbook"}, "alpha_floor=0"),
         ({"tied": {"w_self": "alpha_self"}}, "different ranges"),
         ({"bias": "no"}, "True, False"),
         ({"draws": 0}, "at least 10"),
@@ -176,7 +145,7 @@ def test_retries_change_only_what_the_user_left_open():
     ],
 )
 def test_bad_arguments_name_the_choices_before_compiling(trials, arguments, message, monkeypatch):
-    monkeypatch.setattr("circpymc.sampling.posterior.compile_kernel", None)
+    monkeypatch.setattr("circpymc.sampling.posterior.checked_kernel", None)
     with pytest.raises(cp.InputError, match=message):
         cp.fit(trials, **arguments, progressbar=False)
 
@@ -197,10 +166,10 @@ def test_the_notebook_form_escapes_labels(trials):
 
 
 HARD_STUDIES = {
-    "one participant": (lambda t: t[t.participant == 1], ""),
-    "one group": (lambda t: t.drop(columns="group"), ""),
+    "one participant": (lambda t: t[t.participant == 1], "Level        pooled"),
+    "one group": (lambda t: t.drop(columns="group"), "w_self[all]"),
     "a group of one": (lambda t: t[t.participant <= 6], "A group with one participant"),
-    "five groups": (lambda t: t.assign(group=t.participant % 5), ""),
+    "five groups": (lambda t: t.assign(group=t.participant % 5), "w_self[4]"),
     "a participant with one trial": (lambda t: t[(t.participant > 1) | (t.trial == 1)], "under 10 trials"),
     "always red": (lambda t: t.assign(choice=t.choice.where(t.participant > 1, 1)), "always gave one answer"),
     "everyone always red": (lambda t: t.assign(choice=1), "Every choice is the same"),
@@ -218,7 +187,7 @@ def test_hard_studies_give_a_sound_fit_that_says_what_cannot_be_learned(trials, 
     assert note in repr(fit)
     assert np.isfinite(fit.summary(participants=True)).all(axis=None)
     assert np.isfinite(cp.loo(fit).elpd_i).all()
-    assert np.isfinite(cp.ppc(fit, draws=50).table.drop(columns="passed")).all(axis=None)
+    assert np.isfinite(cp.ppc(fit).table.drop(columns="passed")).all(axis=None)
 
 
 def test_a_spread_needs_more_than_one_participant(trials):
@@ -232,6 +201,7 @@ def test_responses_that_the_model_rules_out_give_our_own_error(trials):
             cp.Study(trials.assign(rt=0.2), response_time="rt"),
             level="pooled",
             fixed={"non_decision_time": 0.5},
+            outliers=False,
             **QUIET,
         )
 

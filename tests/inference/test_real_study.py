@@ -30,16 +30,14 @@ def assert_agrees(draws, expected, to_link):
 def test_the_fit_converges_and_agrees_with_the_reference(real_fit, reference, priors, agent, level):
     fit = real_fit(agent, level, priors)
     assert fit.converged
-    expected = reference[priors][agent].get(level)
-    if expected is None:
-        return
+    expected = reference[priors][agent][level]
     assert cp.loo(fit).elpd == pytest.approx(expected["elpd_loo"], abs=4 if level == "hierarchical" else 1)
     assert not cp.loo(fit).warning
     by_group = [expected["parameters"]] if level == "pooled" else expected["parameters"].values()
     for i, parameters in enumerate(by_group):
         for name, quantiles in parameters.items():
             draws = draws_of(fit, name) if level == "pooled" else draws_of(fit, name)[:, i]
-            assert_agrees(draws, quantiles, lambda value, name=name: oracle.link(name, value))
+            assert_agrees(draws, quantiles, lambda value, name=name: oracle.link(name, value, floor=1))
     for name, quantiles in expected.get("between_participant_sd", {}).items():
         assert_agrees(draws_of(fit, f"{name}_sd"), quantiles, lambda value: value)
     for name, probability in expected.get("p_group1_greater", {}).items():
@@ -51,7 +49,7 @@ def test_the_chapters_comparisons(real_fit):
     np.testing.assert_allclose(
         table.loc["ci_loops", ["elpd", "se", "p_loo"]].astype(float), [-3086.8, 47.6, 3.9], atol=0.5
     )
-    behind = table.loc[["ci_full", "weighted_bayes", "simple_bayes"], ["elpd_diff", "dse"]]
+    behind = table.loc[["ci_full", "weighted_bayes", "simple_bayes"], ["elpd_diff", "dse_trials"]]
     np.testing.assert_allclose(behind, [[-40.7, 8.1], [-285.4, 20.8], [-448.3, 31.0]], atol=1)
     np.testing.assert_allclose(table.loc["wba", "elpd"] - table.loc[["sba", "pba"], "elpd"], [62.9, 130.0], atol=1)
 

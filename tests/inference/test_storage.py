@@ -69,7 +69,7 @@ def test_labels_order_and_left_out_rows_survive(trials, tmp_path):
 def test_only_the_columns_that_the_model_used_are_kept(trials, tmp_path):
     frame = with_covariates(trials).assign(diagnosis="SECRET").set_axis([f"SECRET {i}" for i in trials.index])
     path = cp.fit(frame, "pba", "pooled", formulas={"p": "symptoms"}, **QUIET).save(tmp_path / "fit.nc")
-    assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms"} - {"trial"}
+    assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms"}
     assert b"SECRET" not in path.read_bytes()
     assert b"diagnosis" not in path.read_bytes()
     numbered = trials.set_axis(pd.Index(trials.index + 9_000_000, name="hospital_number"))

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from scipy.special import expit, logit
 import circpymc as cp
 from circpymc.models import AGENTS, Agent, Parameter
 from tests import oracle
-from tests.support import QUIET, VALUES, draws_of
+from tests.support import QUIET, VALUES, draws_of, model_of, small_study
 
 
 def predicted(data, agent, values, **options):
@@ -123,7 +124,7 @@ def test_another_packages_agent_gets_every_level_and_check(trials, fitted, level
     fit = cp.fit(trials, LINEAR, level, **QUIET)
     pd.testing.assert_frame_equal(fit.summary(), fitted("glm", level).summary())
     assert cp.compare([fit, fitted("glm", level)]).table["elpd_diff"].abs().max() < 1e-9
-    assert len(cp.ppc(fit, draws=50).table) == 7
+    pd.testing.assert_frame_equal(cp.ppc(fit).table, cp.ppc(fitted("glm", level)).table)
     fit.save(tmp_path / "fit.nc")
     assert cp.loo(cp.load(tmp_path / "fit.nc", agent=LINEAR)).elpd == cp.loo(fit).elpd
     with pytest.raises(cp.InputError, match="agent="):
@@ -139,3 +140,65 @@ def test_mistakes_in_an_agent_are_explained(trials):
         cp.fit(trials, Agent("typo", lambda sources, _: sources[0].logodds, [Parameter("a")]), **QUIET)
     with pytest.raises(cp.InputError, match="never uses 'a'"):
         cp.fit(trials, Agent("unused", lambda sources, _: sources[0].log_odds, [Parameter("a")]), **QUIET)
+
+
+@pytest.mark.parametrize("name", ["bias", "lapse", "inverse_temperature"])
+def test_an_agents_parameter_with_a_responses_name_is_applied_once(trials, name):
+    agent = Agent("own", lambda sources, shared: sources[0].log_odds + getattr(shared, name), [Parameter(name)])
+    np.testing.assert_allclose(predicted(trials, agent, {name: 0.3}), expit(oracle.log_odds(trials.k_self) + 0.3))
+    with pytest.raises(cp.InputError, match="have one name"):
+        cp.fit(trials, agent, **{name: True})
+
+
+@pytest.mark.parametrize(
+    ("belief", "times"),
+    [
+        (lambda x: x * pt.ones(4).sum(), 4),
+        (pt.sum, 1),
+        (pt.mean, 1),
+        (lambda x: pt.stack([x, 2 * x]).sum(), 3),
+        (lambda x: (x * np.arange(3.0)).sum(), 3),
+        (lambda x: x * x.size, 1),
+    ],
+)
+def test_an_agent_sees_one_trial(trials, belief, times):
+    agent = Agent("sums", lambda sources, _: belief(sources[0].log_odds))
+    expected = expit(times * oracle.log_odds(trials.k_self))
+    np.testing.assert_allclose(predicted(trials, agent, {}), expected)
+    density = cp.models.build_model(trials, agent).compile_logp(mode="FAST_COMPILE")({})
+    assert density == pytest.approx(np.log(np.where(trials.choice, expected, 1 - expected)).sum())
+
+
+@pytest.mark.parametrize("lean", [lambda a: a, lambda a: pt.minimum(a, 0), lambda a: pt.maximum(a, 2) - 2])
+def test_a_registered_agents_claim_of_symmetry_is_checked(trials, monkeypatch, lean):
+    agent = Agent("leans", lambda sources, shared: sources[0].log_odds + lean(shared.a), [Parameter("a")])
+    monkeypatch.setitem(AGENTS, "leans", replace(agent, is_symmetric=True))
+    with pytest.raises(cp.InputError, match="treats red and green differently"):
+        cp.fit(trials, "leans", "pooled", **QUIET)
+
+
+def test_an_agent_reads_a_trials_other_columns(trials, tmp_path):
+    agent = Agent("cued", lambda sources, shared: sources[0].log_odds * shared.cue, columns="cue", is_symmetric=True)
+    cued = trials.assign(cue=trials.trial % 3 - 0.5)
+    fit = cp.load(cp.fit(cued, agent).save(tmp_path / "fit.nc"), agent=agent)
+    np.testing.assert_allclose(fit.predict()["p_red"], expit(oracle.log_odds(trials.k_self) * cued.cue))
+    np.testing.assert_allclose(fit.predict(cued.assign(cue=0))["p_red"], 0.5)
+    for lacking in (trials, cued.assign(cue=cued.cue.where(cued.index != 5))):
+        with pytest.raises(cp.DataError, match="cue"):
+            cp.fit(lacking, agent)
+
+
+def test_several_parameters_of_a_kind_are_for_responses():
+    with pytest.raises(cp.InputError, match="count"):
+        Agent("several", lambda sources, shared: shared.a, [Parameter("a", count=3)])
+
+
+def test_undercounting_is_found_in_alpha_and_not_in_w():
+    truth = VALUES | {"alpha_self": {"control": 1.3, "patient": 0.5}}
+    design = cp.design({"self": [0, 1, 3, 5, 7, 8], "social": [2, 6]}, repetitions=3000, participants={"control": 1, "patient": 1})
+    fit = cp.fit(cp.simulate(design, parameters=truth, seed=1), level="group", **QUIET)
+    found = cp.contrasts(fit, prob=0.99).set_index("parameter")
+    assert found.loc["alpha_self", "lower"] < -0.8 < found.loc["alpha_self", "upper"] < 0
+    assert found.loc["w_self", "lower"] < 0 < found.loc["w_self", "upper"]
+    floors = [model_of(small_study(1), priors=each).links["alpha_self"].lower for each in ("weak", "textbook")]
+    assert floors == [0, 1]

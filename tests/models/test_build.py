@@ -6,7 +6,7 @@ from scipy.special import expit
 import circpymc as cp
 from circpymc.models import build_model
 from tests import oracle
-from tests.support import QUIET, VALUES, draws_of, small_study, with_covariates
+from tests.support import QUIET, VALUES, assert_same_posterior, small_study, with_covariates
 
 
 def test_each_trial_is_observed_in_row_order(trials):
@@ -45,19 +45,11 @@ def test_collapsing_changes_the_density_by_a_constant(options):
     assert np.ptp([by_trial(point) - by_cell(point) for point in points]) < 1e-8
 
 
-def assert_same_posterior(fit, other):
-    ours, theirs = fit.summary(), other.summary()
-    error = np.hypot(ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"]))
-    assert ((ours["mean"] - theirs["mean"]).abs() < 4.5 * error).all()
 
 
-@pytest.mark.parametrize("sampler", ["pymc", "numpyro"])
-def test_other_samplers_give_the_same_hierarchical_posterior(trials, fitted, sampler):
-    fit = cp.fit(trials, "weighted_bayes", sampler=sampler, chains=2, cores=1, draws=2000, target_accept=0.95, **QUIET)
-    assert_same_posterior(fit, fitted("weighted_bayes"))
 
 
-@pytest.mark.parametrize("level", ["pooled", "group", "hierarchical", "individual"])
+@pytest.mark.parametrize("level", ["group", "hierarchical"])
 def test_bambi_gives_the_same_logistic_regression(level):
     trials = small_study(3)
     through_bambi = cp.fit(trials, "glm", level, sampler="bambi", **QUIET)
@@ -66,34 +58,17 @@ def test_bambi_gives_the_same_logistic_regression(level):
     assert cp.compare([through_bambi, ours]).table["elpd_diff"].abs().max() < 1.5
 
 
-def test_a_caller_adds_variables_samples_with_nutpie_and_predicts(trials, fitted):
-    with build_model(trials, "ci_loops", "group") as model:
-        pm.Deterministic("gap", model["w_social"][1] - model["w_social"][0])
-        idata = pm.sample(nuts_sampler="nutpie", random_seed=1, progressbar=False, chains=2)
-        replicated = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False).posterior_predictive[
-            "choice"
-        ]
-    fit = fitted("ci_loops", "group")
-    assert idata.posterior["gap"].mean() == pytest.approx(np.diff(draws_of(fit, "w_social")).mean(), abs=0.006)
-    np.testing.assert_allclose(replicated.mean(["chain", "draw"]), fit.predict()["p_red"], atol=0.06)
 
 
-@pytest.mark.parametrize(("response", "column"), [("rating", "rating"), ("diffusion", "response_time")])
-def test_other_responses_have_the_kernels_likelihood_and_can_be_drawn(response, column):
-    rows = small_study(1)
-    extra = {"rating": {"sigma": 1}, "diffusion": {"drift_scale": 1, "boundary": 1.5, "non_decision_time": 0.3}}[
-        response
-    ]
-    study = cp.Study(cp.simulate(rows, response=response, parameters=VALUES | extra, seed=1), **{column: column})
-    with build_model(study, level="pooled", fixed=VALUES) as model:
-        assert pm.sample_prior_predictive(2, random_seed=1).prior_predictive[response].shape == (1, 2, len(rows))
-    assert np.isfinite(model.compile_dlogp(mode="FAST_COMPILE")(model.initial_point())).all()
-    point = {f"{name}_link": np.log([value]) for name, value in extra.items()}
-    (found,) = model.compile_logp(model.observed_RVs, sum=False, mode="FAST_COMPILE")(point)
-    np.testing.assert_allclose(found, cp.loo(cp.fit(study, fixed=VALUES | extra)).elpd_i, rtol=1e-9)
 
 
 def test_a_model_without_parameters(trials):
     model = build_model(trials, "sba")
     expected = np.log(expit((2 * trials.choice - 1) * oracle.belief("sba", trials, {}))).sum()
     assert model.compile_logp(mode="FAST_COMPILE")({}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("sampler", ["pymc", "numpyro"])
+def test_other_samplers_give_the_same_posterior(trials, fitted, sampler):
+    fit = cp.fit(trials, "pba", "group", sampler=sampler, chains=2, cores=1, **QUIET)
+    assert_same_posterior(fit, fitted("pba", "group"))

@@ -10,6 +10,7 @@ from scipy import stats
 
 import circpymc as cp
 from circpymc.accelerator.inputs import Key
+from circpymc.accelerator.target import split
 from circpymc.sampling.posterior import Posterior
 from tests import oracle
 from tests.support import model_of, small_study
@@ -35,8 +36,10 @@ def in_odd_coordinates(posterior, rng):
 def defined_values(posterior, positions):
     """The variables that the model is defined on, for positions of shape (length, draws)."""
     model = posterior.model
-    reported = model.report(posterior.state(positions.copy()))
-    names = list(model.regression.terms)
+    # `Posterior.state` would round the effects to single precision.
+    state = posterior.density.state({**posterior.arrays, **split(positions, posterior.sizes)})
+    reported = model.report(dict(zip(posterior.structure.keys, state, strict=True)))
+    names = model.free_parameters
     values = {
         key: oracle.link(name, reported[key])
         for name in names
@@ -71,7 +74,7 @@ def log_posterior(agent, trials, values, names):
 def check_against_oracle(trials, agent, level, **options):
     rng = np.random.default_rng(0)
     posterior = in_odd_coordinates(posterior_of(trials, agent, level, **options), rng)
-    kernel, names, offsets = posterior.kernel(), list(posterior.model.regression.terms), []
+    kernel, names, offsets = posterior.target, posterior.model.free_parameters, []
     for _ in range(3):
         position = rng.normal(0, 0.5, kernel.size)
         steps = 1e-5 * np.eye(kernel.size)
@@ -125,7 +128,7 @@ def test_shared_beliefs_give_the_likelihood_of_plain_predictions(sources):
     found = mirrored.trials.total() @ model.compute("log_density", mirrored.arrays, state)["log_density"]
     np.testing.assert_allclose(found, stats.bernoulli.logpmf(frame[["RedChoice"]], p_red).sum(axis=0))
     assert len(mirrored.arrays[Key("belief", "unit")]) < 0.6 * plain.trials.size
-    kernel, names = posterior_of(study, "ci_full", bias=True).kernel(), [key.name for key in state]
+    kernel, names = posterior_of(study, "ci_full", bias=True).target, [key.name for key in state]
     means, sds = np.transpose([oracle.weak_prior(name.removesuffix("_link")) for name in names])
     positions = np.concatenate(list(state.values())).T
     expected = found + stats.norm.logpdf(positions, means, sds).sum(axis=1)
@@ -141,7 +144,7 @@ def test_evidence_that_is_all_distinct():
     )
     posterior = posterior_of(study, "ci_full", "pooled")
     assert len(posterior.arrays[Key("cell", "trials")]) == len(trials)
-    names, offsets = list(posterior.model.regression.terms), []
+    names, offsets = posterior.model.free_parameters, []
     for position in rng.normal(size=(3, 4)):
         expected = log_posterior(
             "ci_full",
@@ -149,7 +152,7 @@ def test_evidence_that_is_all_distinct():
             dict(zip(names, position[:, None], strict=True)),
             names,
         )
-        offsets.append(posterior.kernel()(position)[0] - expected)
+        offsets.append(posterior.target(position)[0] - expected)
     assert np.ptp(offsets) < 1e-8
 
 
@@ -161,7 +164,7 @@ def test_trials_collapse_and_each_source_is_transformed_once_for_each_value(tria
 @pytest.mark.parametrize("priors", ["weak", "textbook"])
 @pytest.mark.parametrize("agent", ["pba", "wba", "ci_loops", "ci_full"])
 def test_link_scale_gradients_are_always_finite(trials, agent, priors):
-    kernel, rng = (posterior_of(trials, agent, "pooled", priors=priors).kernel(), np.random.default_rng(0))
+    kernel, rng = (posterior_of(trials, agent, "pooled", priors=priors).target, np.random.default_rng(0))
     for position in rng.choice([-1e4, -800, -40, 0, 7, 40, 800, 1e4], (300, kernel.size)):
         density, gradient = kernel(position)
         assert np.isfinite(density)

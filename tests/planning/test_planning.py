@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,10 @@ def test_the_smallest_design_and_the_rise_of_power():
         **IN_PROCESS,
     )
     assert result.table["width"].is_monotonic_decreasing
-    assert result.smallest[["participants", "trials"]].tolist() == [10, 210] or result.table["power"].iloc[2] >= 0.8
+    for powers, smallest in (([0, 0, 0.8, 1], [10, 35]), ([0, 0.9, 0.9, 1], [1, 210]), ([0, 0, 0.79, 1], [10, 210])):
+        stated = replace(result, table=result.table.assign(power=powers))
+        assert stated.smallest[["participants", "trials"]].tolist() == smallest
+    assert "No design" in replace(result, table=result.table.assign(power=0.5)).verdict
     assert result.table["power"].iloc[0] < 0.5 < result.table["power"].iloc[-1]
 
 

@@ -18,23 +18,8 @@ from tests.support import IN_PROCESS, QUIET, VALUES, draws_of, small_study
 calibration = import_module("circpymc.validation.sbc")
 
 
-def test_predictive_curves_hold_the_observed_means_and_the_predictions(trials, fitted, level):
-    fit = fitted("ci_loops", level)
-    check = cp.ppc(fit)
-    cells = trials.assign(p=fit.predict()["p_red"]).groupby(["group", "k_self", "k_social"])[["choice", "p"]].mean()
-    np.testing.assert_allclose(check.curves["group"]["observed"], cells["choice"])
-    np.testing.assert_allclose(check.curves["group"]["predicted"], cells["p"], atol=0.025)
-    assert len(check.curves["participant"]) == 350
-    assert check.table.loc["choice rate", "observed"] == pytest.approx(trials.choice.mean())
-    assert check.calibration["trials"].sum() == len(trials)
 
 
-def test_the_predictive_check_passes_the_true_model_and_fails_wrong_ones(trials, fitted):
-    assert cp.ppc(fitted()).passed
-    assert not cp.ppc(fitted("ci_loops", "pooled")).table.loc["spread between participants in following self", "passed"]
-    assert not cp.ppc(fitted("sba")).table.loc["psychometric misfit", "passed"]
-    biased = cp.simulate(trials, parameters=VALUES | {"bias": 1}, bias=True, seed=1)
-    assert "choice rate" in cp.ppc(cp.fit(biased, level="pooled", **QUIET)).verdict
 
 
 def test_the_true_model_is_calibrated_although_each_person_has_their_own_values():

@@ -137,7 +137,7 @@ def test_compare_agrees_with_arviz_and_its_parts_add_up(fitted):
     ours, theirs = (cp.compare(fits), az.compare({name: cp.loo(fit) for name, fit in fits.items()}, round_to="none"))
     assert list(ours.table.index) == list(theirs.index)
     np.testing.assert_allclose(
-        ours.table[["elpd", "se", "p_loo", "dse", "weight"]], theirs[["elpd", "se", "p", "dse", "weight"]], atol=2e-3
+        ours.table[["elpd", "se", "p_loo", "dse_trials", "weight"]], theirs[["elpd", "se", "p", "dse", "weight"]], atol=2e-3
     )
     for part in (ours.by_group, ours.by_participant):
         np.testing.assert_allclose(
@@ -174,5 +174,7 @@ def test_compare_takes_other_encodings_and_refuses_other_trials(trials, fitted):
 def test_a_few_people_show_no_clear_lead():
     trials = small_study(1, repetitions=20)
     fits = [cp.fit(trials, agent, "pooled", **QUIET) for agent in ("ci_loops", "simple_bayes")]
-    assert "The lead is clear" in cp.compare(fits).verdict
+    behind = cp.compare(fits).table.iloc[1]
+    assert -behind["elpd_diff"] > 3 * behind["dse_trials"]
+    assert "The lead is clear" not in cp.compare(fits).verdict
     assert "The lead is clear" not in cp.compare(fits, leave_out="participant").verdict
