@@ -104,6 +104,7 @@ def marbles():
     print(cp.hypothesis(cp.fit(study, alpha_floor=1, seed=1, **QUICK), equalities).verdict)
     fit, start = cp.fit(study, seed=1, **QUICK), time.process_time()
     print(cp.robustness(fit, **QUICK), f"It took {time.process_time() - start:.0f} s of processor time.", sep="\n")
+    print(cp.robustness(fit, {"noisy": {"lapse": True, "inverse_temperature": True}}, **QUICK))
 
 
 def main():

@@ -101,10 +101,10 @@ def test_bayes_factors_agree_with_quadrature(trials, priors, is_far):
     found, errors = (np.mean([table[name] for table in tables], axis=0) for name in ("bf01", "bf01_mcse"))
     assert (np.abs(found - [exact(1), at_point]) < 3 * errors / np.sqrt(len(fits))).all()
     assert is_far or errors[0] < 0.05 * exact(1)
-    row = tables[0].iloc[0]
-    moves = [row["bf01_prior_halved"] / row["bf01"], row["bf01_prior_doubled"] / row["bf01"]]
+    rows = np.array([table[["bf01", "bf01_prior_halved", "bf01_prior_doubled"]].iloc[0] for table in tables])
+    moves = (rows[:, 1:] / rows[:, :1]).mean(axis=0)
     np.testing.assert_allclose(moves, [exact(0.5) / exact(1), exact(2) / exact(1)], rtol=0.05)
-    assert cp.contrasts(fits[0], bayes_factors=True)["bf01"].item() == pytest.approx(row["bf01"])
+    assert cp.contrasts(fits[0], bayes_factors=True)["bf01"].item() == pytest.approx(rows[0, 0])
 
 
 def test_the_monte_carlo_error_allows_for_autocorrelation():

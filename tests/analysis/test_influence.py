@@ -79,7 +79,7 @@ def test_what_the_design_cannot_show_is_said(trials):
 
 def test_in_sequences_one_step_is_reversed_and_the_carried_belief_is_a_source():
     rng = np.random.default_rng(0)
-    evidence = rng.normal(size=(6, 5)).round(2)
+    evidence = rng.normal(size=(6, 5))
     steps = pd.DataFrame({"round": np.repeat(range(6), 5), "step": np.tile(range(5), 6), "x": evidence.ravel()})
     steps = steps.assign(participant=steps["round"] // 3, choice=np.where(steps.step == 1, np.nan, steps.x > 0))
     sources = {"prior": cp.Carried(), "evidence": cp.LogOdds("x")}

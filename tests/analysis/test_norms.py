@@ -107,6 +107,9 @@ def test_the_file_holds_no_person(trials, tmp_path):
     pd.testing.assert_frame_equal(
         found.table, pickle.loads(pickle.dumps(fit.norms())).score(new, where="trial > 0").table
     )
+    person = new[["participant", "group", "age"]][:1]
+    joined = cp.load(path).score(new.drop(columns=["group", "age"]), people=person, where="trial > 0")
+    pd.testing.assert_frame_equal(joined.table, found.table)
     with pytest.raises(cp.DataError, match="chose its rows by 'trial'"):
         cp.load(path).score(new)
     with pytest.raises(cp.DataError, match="has no 'age'"):

@@ -33,7 +33,8 @@ def gain_interval(
     # One pair of people changing places is the least by which two rankings can differ.
     variance = max(variance, (cases * others) ** -2) * _reuse(first[is_case].mean(), cases, others, learned)
     reach = special.stdtrit(min(cases, others) - 1, (1 + prob) / 2) * np.sqrt(variance)
-    return float(gains[is_case].mean() - reach), float(gains[is_case].mean() + reach)
+    gain = gains[is_case].mean()
+    return float(max(gain - reach, -1)), float(min(gain + reach, 1))
 
 
 def _reuse(auc: np.ndarray | float, cases: int, others: int, learned: int) -> np.ndarray:

@@ -29,11 +29,10 @@ from circpymc.inference.person_likelihood import log_likelihood_by_person
 from circpymc.inference.result import Fit, as_fit
 from circpymc.inference.reversals import influence_on_people
 from circpymc.inference.scenarios import evenly, first_measure
-from circpymc.sampling.settings import Run, child_seed
+from circpymc.sampling.settings import Run, Stream, child_seed
 
 EVERYONE = "all"
 _DRAWS = 2000
-_SEED_STREAM = 110
 _COLUMNS = ["median", "lower", "upper", "p_greater", "p_mcse"]
 
 
@@ -180,7 +179,7 @@ def _draw_influence(model: Model, state: Draws, run: Run) -> InfluenceDraws:
     members = [np.flatnonzero(codes == group) for group in range(codes.max() + 1)]
     is_alike = bool(state) and (bool(alike_within_groups(model)) or not _people_differ(model))
     likelihood = log_likelihood_by_person(model, state, run.cores) if is_alike else None
-    rng = np.random.default_rng(child_seed(run.seed, _SEED_STREAM))
+    rng = np.random.default_rng(child_seed(run.seed, Stream.INFLUENCE))
     # Each group's luck of the sample moves all sources at once, and is shared so that they can be compared.
     luck = [_sampling_errors(len(each), count_draws(state), rng) for each in members]
     groups = {}
