@@ -17,7 +17,8 @@ LOG_DENSITY = ir.FunctionType(INT, [INT, DOUBLES, DOUBLES, DOUBLES, INT.as_point
 # A positive code makes nutpie count a divergence. A negative one would stop it by a panic.
 _NOT_FINITE, _NO_MEMORY = 3, 4
 _LINE = 8  # Doubles in a cache line.
-_LONG_CHAINS = ("exp", "expm1", "log", "log1p")
+_STRETCHES = 9  # Not a power of two, at which the stretches would compete for the same lines of the cache.
+_LONG_CHAINS = ("exp", "expm1", "log", "log1p", "erfc")
 
 
 class Layout:
@@ -155,8 +156,15 @@ def _call_loop(
     for argument in function.args[1:]:
         argument.add_attribute("noalias")
     b = ir.IRBuilder(function.append_basic_block())
-    with cgutils.for_range(b, function.args[0] if loop.axis else INT(1)) as each:
-        _body(b, steps, loop, dict(zip(touched, function.args[1:], strict=True)), each.index)
+    arguments, start = dict(zip(touched, function.args[1:], strict=True)), INT(0)
+    if any(steps[i].op == "scatter" for i in loop.steps) and width > 1:
+        # Neighbours often add to the same sum, so distant stretches take turns and none waits for the last.
+        stretch = b.udiv(function.args[0], INT(_STRETCHES))
+        with cgutils.for_range(b, stretch) as each, cgutils.for_range(b, INT(_STRETCHES)) as turn:
+            _body(b, steps, loop, arguments, b.add(each.index, b.mul(turn.index, stretch)))
+        start = b.mul(stretch, INT(_STRETCHES))
+    with cgutils.for_range(b, function.args[0] if loop.axis else INT(1), start) as each:
+        _body(b, steps, loop, arguments, each.index)
         body = b.block
     if loop.axis and any(steps[i].op in _LONG_CHAINS for i in loop.steps):
         _ask_for_width(b.module, body.terminator, width)

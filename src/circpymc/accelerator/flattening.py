@@ -18,7 +18,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 from circpymc.accelerator.inputs import Inputs, Key
 from circpymc.accelerator.operations import COMPOUND, PRIMITIVES
 from circpymc.accelerator.plain import perform
-from circpymc.accelerator.program import Builder, Carry, Program, Step
+from circpymc.accelerator.program import Builder, Carry, Program, Step, pruned
 from circpymc.accelerator.recurrence import Recurrence
 
 _PASS_THROUGH = (DimShuffle, CheckAndRaise, SpecifyShape, TypeCastingOp, ScalarFromTensor, TensorFromScalar)
@@ -68,7 +68,7 @@ class _Translator:
         self._constants: dict[Key, np.ndarray] = {}
 
     def program(self, outputs: Sequence[_Translated]) -> Program:
-        return self.do.program([self._value(each).step for each in outputs], self._constants)
+        return pruned(self.do.steps, [self._value(each).step for each in outputs], self._constants)
 
     def graph(self, known: Mapping[Any, _Translated], outputs: Sequence[Variable]) -> list[_Translated]:
         """What cannot be translated fails only if it is used."""

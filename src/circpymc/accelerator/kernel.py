@@ -7,7 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from circpymc.accelerator.arrays import run
 from circpymc.accelerator.emitting import LOG_DENSITY, Layout, write_log_density
+from circpymc.accelerator.hoisting import hoisted
 from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.program import Program
@@ -48,8 +50,10 @@ def make_kernel(
     lie end to end in the sampler's position. New code is kept only once `check` has not raised.
     """
     parameters, arrays = tuple(sizes), {**arrays, **program.constants}
-    layout = Layout(program, parameters)
     lengths = program.lengths(arrays) | {key.axis: size for key, size in sizes.items()}
+    program, once, keys = hoisted(program, parameters)
+    arrays |= {key: np.broadcast_to(each, lengths[key.axis]) for key, each in zip(keys, run(once, arrays), strict=True)}
+    layout = Layout(program, parameters)
     data = [
         np.ascontiguousarray(arrays[step.detail], np.int64 if step.op == "index" else np.float64)
         for step in (program.steps[i] for i in layout.data)

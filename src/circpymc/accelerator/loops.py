@@ -7,7 +7,7 @@ from circpymc.accelerator.program import Program, Step
 
 READ_IN_PLACE = ("constant", "real", "index")
 _WHOLE = ("scatter", "sum", "recur", "state")  # Each is complete only when its own loop has ended.
-LIBRARY_CALLS = ("power", "erf", "erfc", "sin", "cos", "arctan")
+LIBRARY_CALLS = ("power", "erf", "sin", "cos", "arctan")
 
 
 @dataclass

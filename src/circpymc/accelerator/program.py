@@ -106,12 +106,13 @@ class Builder:
         axis = next(filter(None, (self.steps[arg].axis for arg in args)), None)
         return self.add(Step(op, args, axis))
 
-    def program(self, outputs: Sequence[int], constants: Mapping[Key, np.ndarray]) -> Program:
-        """The steps that some outputs need."""
-        needed = set(outputs)
-        for i in reversed(range(len(self.steps))):
-            if i in needed:
-                needed.update(self.steps[i].args)
-        new = {old: i for i, old in enumerate(sorted(needed))}
-        kept = (self.steps[old]._replace(args=tuple(new[arg] for arg in self.steps[old].args)) for old in new)
-        return Program(tuple(kept), tuple(new[old] for old in outputs), constants)
+
+def pruned(steps: Sequence[Step], outputs: Sequence[int], constants: Mapping[Key, np.ndarray] | None = None) -> Program:
+    """The program of the steps that some outputs need."""
+    needed = set(outputs)
+    for i in reversed(range(len(steps))):
+        if i in needed:
+            needed.update(steps[i].args)
+    new = {old: i for i, old in enumerate(sorted(needed))}
+    kept = (steps[old]._replace(args=tuple(new[arg] for arg in steps[old].args)) for old in new)
+    return Program(tuple(kept), tuple(new[old] for old in outputs), constants or {})

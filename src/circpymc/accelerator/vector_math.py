@@ -1,18 +1,22 @@
-"""Exponentials and logarithms without branches or library calls, so that LLVM vectorises them.
+"""Exponentials, logarithms and erfc without branches or library calls, so that LLVM vectorises them.
 
-They are within a few units in the last place of NumPy's. Results under 1e-308 become zero.
+They are within a few units in the last place of NumPy's, and erfc within 1e-13. Results under 1e-308 become zero.
 """
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
+from scipy import special
 
 DOUBLE, INT = ir.DoubleType(), ir.IntType(64)
 _FUSE = ("contract",)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float's low bits.
+_ERFC_CENTRE = 3.75
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
@@ -60,6 +64,27 @@ def _log_corrected(b: ir.IRBuilder, x: Any, near_one: Any | None = None) -> Any:
     return _where(b, x, ">", 0.0, _where(b, x, "<", math.inf, result, x), not_positive)
 
 
+@cache
+def _erfc_coefficients() -> list[float]:
+    def smooth(t: np.ndarray) -> np.ndarray:
+        x = _ERFC_CENTRE * (1 + t) / (1 - t)
+        return (1 + 2 * x) * special.erfcx(x)
+
+    return list(np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, 21)))
+
+
+def _erfc(b: ir.IRBuilder, x: Any) -> Any:
+    """(1 + 2x)·exp(x²)·erfc(x) is nearly a polynomial in (x - c)/(x + c), for every x ≥ 0."""
+    size = _call("llvm.fabs.f64")(b, x)
+    size = _where(b, size, ">", 30.0, DOUBLE(30.0), size)
+    shifted, odd = b.fadd(size, DOUBLE(_ERFC_CENTRE)), b.fadd(b.fadd(size, size), DOUBLE(1.0))
+    inverse = b.fdiv(DOUBLE(1.0), b.fmul(shifted, odd))
+    t = b.fmul(b.fsub(size, DOUBLE(_ERFC_CENTRE)), b.fmul(odd, inverse))
+    scaled = b.fmul(_polynomial(b, t, _erfc_coefficients()), b.fmul(shifted, inverse))
+    tail = b.fmul(scaled, _exp_less(b, b.fneg(b.fmul(size, size)), 0.0))
+    return _where(b, x, "<", 0.0, b.fsub(DOUBLE(2.0), tail), tail)
+
+
 def _call(name: str) -> Callable[..., Any]:
     def emit(b: ir.IRBuilder, *args: Any) -> Any:
         function = b.module.globals.get(name) or ir.Function(
@@ -98,6 +123,6 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "power": _call("llvm.pow.f64"),
     **{name: _call(f"llvm.{name}.f64") for name in ("sqrt", "floor", "trunc", "sin", "cos")},
     "erf": _call("erf"),
-    "erfc": _call("erfc"),
+    "erfc": _erfc,
     "arctan": _call("atan"),
 }

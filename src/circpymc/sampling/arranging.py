@@ -11,8 +11,6 @@ from circpymc.assembly.structure import Source, Structure, source_axis
 from circpymc.data.distinct import distinct
 from circpymc.models.parameters import CONFIDENCE
 
-_UNITS_IN_TURN = 8
-
 
 def specialised(model: Model) -> Structure:
     """A structure in which twin sources, as in a panel, are counted, and each parameter has its own axis."""
@@ -46,21 +44,9 @@ def arranged(structure: Structure, arrays: Arrays) -> dict[Key, np.ndarray]:
             rows = distinct(fields, len(fields[0]))
             arrays |= {key: rows.code[values] for key, values in arrays.items() if key.name == axis}
             arrays |= {key: values[rows.example] for key, values in arrays.items() if key.axis == axis}
-    return _in_order_of_steps(arrays) if structure.is_sequential else _interleaved(arrays)
+    return _in_order_of_steps(arrays) if structure.is_sequential else arrays
 
 
 def _in_order_of_steps(arrays: dict[Key, np.ndarray]) -> dict[Key, np.ndarray]:
     order = np.argsort(arrays[Key("cell", "belief")], kind="stable")
     return {key: values[order] if key.axis == "cell" else values for key, values in arrays.items()}
-
-
-def _interleaved(arrays: dict[Key, np.ndarray]) -> dict[Key, np.ndarray]:
-    """The same cells, with a few units taking turns, so that no sum waits for the addition before it."""
-    for axis in ("cell", "belief"):
-        if (unit := arrays.get(Key(axis, "unit"))) is not None:
-            turn = np.arange(len(unit)) - np.searchsorted(unit, unit)
-            order = np.lexsort((turn, unit // _UNITS_IN_TURN))
-            arrays |= {key: values[order] for key, values in arrays.items() if key.axis == axis}
-            if Key("cell", axis) in arrays:
-                arrays[Key("cell", axis)] = np.argsort(order)[arrays[Key("cell", axis)]]
-    return arrays

@@ -18,7 +18,6 @@ _VALUES_FOR_TUNING = 8_000_000
 _FIRST_STEP, _FIRST_DURATION = 0.1, 1.5
 
 
-
 class Ensemble:
     """Some chains in one region of the posterior.
 
@@ -123,7 +122,7 @@ class Ensemble:
             covariance * np.outer(scale[:dense], scale[:dense]),
             scale[dense:] ** 2,
             self.tuning.step,
-            _X.get("T", 1.5) * float(np.clip(widest, 1, _X.get("c", 6))),
+            _X.get("T", 2.5) * float(np.clip(widest, 1, _X.get("c", 6))),
         )
 
 
