@@ -2,6 +2,7 @@ import inspect
 import io
 import warnings
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import matplotlib
@@ -36,6 +37,12 @@ def fit():
     )
 
 
+@cache
+def plain(fit):
+    """A fit of two of the groups, with no formula."""
+    return cp.fit(fit.study.frame.query("group in @GROUPS[2:]"), "weighted_bayes", **QUIET)
+
+
 PLOTS = {
     "descriptives": lambda fit: [fit.study],
     "design": lambda fit: [fit.study],
@@ -54,6 +61,9 @@ PLOTS = {
     "robustness": lambda fit: [cp.robustness(fit, {GROUPS[-1]: fit})],
     "hypothesis": lambda fit: [cp.hypothesis(fit, "w_self_sd > w_social_sd")],
     "retest": lambda fit: [cp.analysis.retest(fit, "condition")],
+    "norms": lambda fit: [plain(fit).norms()],
+    "scores": lambda fit: [plain(fit).norms().score(plain(fit).study.frame[:35], progressbar=False)],
+    "classification": lambda fit: [cp.analysis.classification(plain(fit), folds=2, cores=1, progressbar=False)],
     "profiles": lambda fit: [fit],
     "ppc": lambda fit: [fit],
     "sbc": lambda fit: [cp.sbc(fit, **FEW)],

@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 from types import SimpleNamespace
 
 import pandas as pd
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 import circpymc as cp
 from circpymc.reporting.claims import judge_claims
 from circpymc.reporting.contents import Contents
-from circpymc.reporting.contest import Contest
+from circpymc.reporting.contest import Contest, _Rounds
 from circpymc.reporting.findings import findings, grounds, needs_loops
 from circpymc.reporting.journal import JournalTable, estimate
 from tests.support import HOSTILE, IN_PROCESS
@@ -31,7 +32,7 @@ def differing():
 def variants(*found):
     """A robustness table in which w_self has these findings."""
     rows = {"variant": ["as fitted", *(f"variant {i}" for i in range(len(found)))], "finding": ["higher", *found]}
-    table = pd.DataFrame(rows).assign(value="w_self", group="1", reference="0")
+    table = pd.DataFrame(rows).assign(value="w_self", group=1, reference=0)
     return SimpleNamespace(table=table.assign(converged=table["finding"] != "failed"), name="the model")
 
 
@@ -83,8 +84,15 @@ def test_the_contest_gives_every_agent_a_bias_that_is_needed_and_mends_a_drift()
     }
     contents = Contents(outcome.fits, outcome.reported, outcome.rivals, outcome.duel)
     assert "As the task went on, people" in " ".join(findings(contents))
-    assert all("mended" in name for name in outcome.duel)
+    assert "mended" in outcome.reported
+    assert not any("mended" in name for name in outcome.duel)
     assert not needs_loops(contents)
+
+
+def test_a_contest_does_not_repair_a_negligible_share_of_trials(trials, monkeypatch):
+    fit = _Rounds(lambda _: cp.fit(trials, "pba", "pooled", **IN_PROCESS)).fitter(None)
+    monkeypatch.setattr(import_module("circpymc.validation.loo"), "point_loo", None)
+    assert cp.compare(fit).table["elpd"].item() == pytest.approx(cp.loo(fit, repair=False).elpd)
 
 
 def test_formulas_and_pairs_reach_each_agent_that_has_the_parameter(trials):

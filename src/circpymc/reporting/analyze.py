@@ -111,7 +111,9 @@ def conclude(
         )
         levels = compare_levels([fits[name] for name in outcome.levels]) if outcome.levels else None
     history = [*outcome.history, *(f"The variant '{name}' was skipped. {reason}" for name, reason in skipped.items())]
-    return Contents(fits, outcome.reported, outcome.rivals, outcome.duel, robust, levels, history)
+    return Contents(
+        fits, outcome.reported, outcome.rivals, outcome.duel, robust, levels, history, unmended=outcome.winner
+    )
 
 
 class _Fitter:

@@ -61,7 +61,9 @@ def tests_of(robust: Robustness | None, value: str) -> pd.DataFrame:
 
 def _variants(robust: Robustness | None, claim: pd.Series) -> pd.DataFrame:
     rows = tests_of(robust, INFLUENCE * (claim["kind"] == "influence") + claim["name"])
-    return rows[(rows["group"] == str(claim["group"])) & (rows["reference"] == str(claim["reference"]))]
+    return rows[
+        (rows["group"].astype(str) == str(claim["group"])) & (rows["reference"].astype(str) == str(claim["reference"]))
+    ]
 
 
 def against(variants: pd.DataFrame, direction: str) -> str:

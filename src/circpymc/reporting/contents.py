@@ -14,7 +14,7 @@ from circpymc.data.study import Study
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
 from circpymc.reporting.claims import judge_claims
-from circpymc.reporting.contest import has_loops
+from circpymc.reporting.contest import best_of_each_side
 from circpymc.validation.compare import Comparison, compare
 from circpymc.validation.sbc import Calibration
 
@@ -34,6 +34,8 @@ class Contents:
         The best fits with and without loops, on equal terms, if there are both.
     history : list of str
         What was tried or skipped, in sentences.
+    unmended : str
+        The claimed fit as it was before any remedy of its checks.
     """
 
     fits: dict[str, Fit]
@@ -44,6 +46,7 @@ class Contents:
     levels: LevelComparison | None = None
     history: list[str] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
+    unmended: str = ""
 
     @classmethod
     def of(cls, fits: dict[str, Fit], robust: Robustness | None, calibrations: Sequence[Calibration]) -> "Contents":
@@ -64,10 +67,10 @@ class Contents:
         peers = {name: fit for name, fit in fits.items() if fit.model.has_effects == fits[claimed].model.has_effects}
         found = compare(peers)
         rivals = [name for name in (found.best, *found.close) if name != claimed]
-        sides = [[n for n in found.table.index if has_loops(fits[n].model.agent) == each] for each in (True, False)]
+        duel = best_of_each_side({name: fits[name] for name in found.table.index})
         if robust is None and rivals:
             robust = try_robustness(fits[claimed], {name: fits[name] for name in rivals})
-        return cls(fits, claimed, rivals, [each[0] for each in sides if each], robust, levels, history, [*calibrations])
+        return cls(fits, claimed, rivals, duel, robust, levels, history, [*calibrations])
 
     @cached_property
     def comparison(self) -> Comparison:

@@ -14,12 +14,14 @@ from circpymc.models.levels import LEVELS
 from circpymc.models.parameters import ALPHA
 from circpymc.models.specification import specify, unsuitable
 from circpymc.validation.compare import compare
+from circpymc.validation.loo import loo, usual_point
 from circpymc.validation.ppc import ppc
 from circpymc.validation.remedies import mended
 
 _PROBE, _WITHOUT_LOOPS, _REGRESSION = "ci_loops", "weighted_bayes", "glm"
 _NOISE = ("lapse", "inverse_temperature")
 _BY_PARAMETER = ("formulas", "fixed", "tied")
+_NEGLIGIBLE_SHARE = 0.005
 _PAIRS = "(1 + group | pair)"
 
 
@@ -40,9 +42,14 @@ class Entry(NamedTuple):
         return Entry(self.study, {**self.arguments, **arguments}, (*self.tags, *tags))
 
 
-def has_loops(agent: Agent) -> bool:
-    """Whether an agent can count evidence more than once."""
+def _has_loops(agent: Agent) -> bool:
     return any(each.name == ALPHA.name for each in agent.parameters)
+
+
+def best_of_each_side(ranked: Mapping[str, Fit]) -> list[str]:
+    """Of fits that are ranked, the first whose agent can count evidence more than once, and the first other."""
+    sides = ([name for name, fit in ranked.items() if _has_loops(fit.model.agent) == each] for each in (True, False))
+    return [names[0] for names in sides if names]
 
 
 @dataclass
@@ -122,8 +129,7 @@ class Contest:
         if self.plain is not None:
             rounds.enter(contest._lowered(contest._entry(self.plain, _PROBE), "pooled"))
         ranked = [pooled[name] for name in rounds.ranked(pooled) if rounds.fits[name].state]
-        finalists = rounds.ranked([rounds.enter(each) for each in contest._finalists(ranked)])
-        outcome = rounds.decide(finalists)
+        outcome = rounds.decide([rounds.enter(each) for each in contest._finalists(ranked)])
         winner = rounds.fits[outcome.winner]
         if with_levels and self.level == "hierarchical" and grouped_parameters(winner.model):
             lower = [contest._lowered(rounds.entries[outcome.winner], level) for level in ("pooled", "group")]
@@ -179,7 +185,7 @@ class Contest:
     def _finalists(self, ranked: list[Entry]) -> list[Entry]:
         """Pooled ranks choose only among the rivals without loops, where they cannot cost a theory its place."""
         by_agent = {each.arguments["model"]: each for each in ranked}
-        circular = [name for name in by_agent if has_loops(AGENTS[name])]
+        circular = [name for name in by_agent if _has_loops(AGENTS[name])]
         rivals = [name for name in by_agent if name not in (*circular, _REGRESSION)][:1]
         chosen = [name for name in dict.fromkeys([*circular, *rivals, _REGRESSION, *self.agents]) if name in by_agent]
         noisy = [by_agent[name] for name in dict.fromkeys([*rivals, _WITHOUT_LOOPS]) if name in by_agent]
@@ -200,11 +206,19 @@ class _Rounds:
     """The fits so far."""
 
     def __init__(self, fitter: Callable[[Entry], Fit]) -> None:
-        self.fitter = fitter
+        self._fitter = fitter
         self.fits: dict[str, Fit] = {}
         self.entries: dict[str, Entry] = {}
         self.history: list[str] = []
         self.common: tuple[str, ...] = ()
+
+    def fitter(self, entry: Entry) -> Fit:
+        """Fit a model. A high Pareto k on very few trials cannot move a ranking, and is not worth a refit for each."""
+        fit = self._fitter(entry)
+        quick = loo(fit, repair=False)
+        if (quick.pareto_k > quick.good_k).mean() <= _NEGLIGIBLE_SHARE:
+            fit.cache.setdefault(("loo", True, usual_point(fit.model)), quick)
+        return fit
 
     def enter(self, entry: Entry) -> str:
         """Fit a model, and give its name."""
@@ -219,28 +233,24 @@ class _Rounds:
         return sorted(order, key=lambda name: not self.fits[name].converged)
 
     def decide(self, finalists: list[str]) -> Outcome:
-        """Mend the winner. The best of the other side is mended too, if that could change the result."""
-        winner = finalists[0]
-        rivals = [name for name in finalists[1:] if self._are_close(winner, name)]
-        sides = [
-            [name for name in finalists if has_loops(self.fits[name].model.agent) == each] for each in (True, False)
-        ]
-        duel = [names[0] for names in sides if names]
-        is_open = self.entries[winner].arguments["model"] == _REGRESSION or set(duel) <= {winner, *rivals}
-        better = {name: self._mend(name) for name in (duel if is_open else [winner])}
-        reported = self.ranked(better.values())[0]
-        if is_open:
-            duel = list(better.values())
-            winner = next(name for name, each in better.items() if each == reported)
-            others = [*(name for name in (finalists[0], *rivals) if name not in better), *duel]
-            rivals = [
-                name for name in others if name != reported and (name not in duel or self._are_close(reported, name))
-            ]
-        return Outcome(self.fits, winner, reported, rivals, duel, history=self.history)
+        """Rank the finalists on equal terms, and only then mend the winner."""
+        winner, *others = self.ranked([*finalists, *self._with_own_bias(self.ranked(finalists))])
+        close = compare(
+            {name: self.fits[name] for name in (winner, *others) if name == winner or self.fits[name].converged}
+        ).close
+        duel = best_of_each_side({name: self.fits[name] for name in (winner, *others)})
+        return Outcome(self.fits, winner, self._mend(winner), close, duel, history=self.history)
 
-    def _are_close(self, name: str, other: str) -> bool:
-        found = compare({name: self.fits[name], other: self.fits[other]})
-        return found.best != name or bool(found.close)
+    def _with_own_bias(self, ranked: list[str]) -> list[str]:
+        """If the regression won where people differ in their lean, it may owe that to its intercept alone."""
+        theories = {name: self.fits[name] for name in ranked if self.entries[name].arguments["model"] != _REGRESSION}
+        if ranked[0] in theories or not theories:
+            return []
+        sides = best_of_each_side(theories)
+        if not any("bias" in each.options and not each.terms for each in ppc(theories[sides[0]]).remedies.values()):
+            return []
+        self.history.append("People differed in their lean to one option, so the best agents were also given a bias.")
+        return [self.enter(self.entries[name].changed("with bias", bias=True)) for name in sides]
 
     def _mend(self, name: str) -> str:
         """The name of a model with what its failed checks call for, if that predicts better; or else its own."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from circpymc.analysis.effects import effects
+from circpymc.analysis.effects import covariates, effects
 from circpymc.analysis.groups import HIGHER, LOWER, UNCLEAR, group_caution
 from circpymc.analysis.influence import EVERYONE, influence
 from circpymc.errors import counted, listed
@@ -19,10 +19,13 @@ from circpymc.validation.compare import compare
 from circpymc.validation.ppc import ppc
 from circpymc.validation.sensitivity import sensitivity
 from circpymc.validation.views.conditions import names_variable
+from circpymc.validation.views.splits import following_trend
 from circpymc.validation.views.view import POSITION, PREVIOUS_CHOICE
 
 _INTERVAL = f"{claims.PROB:.0%} interval"
 _MOST_NAMED = 4
+# In standard deviations of the simulated studies' trends.
+_LARGE_TREND = 4
 
 
 def findings(contents: Contents) -> list[str]:
@@ -33,6 +36,7 @@ def findings(contents: Contents) -> list[str]:
         *filter(None, [group_caution(contents.main)]),
         *_influences(contents),
         *_parameters(contents),
+        *_order(contents),
         *(line for name, fit in contents.with_effects.items() for line in _effects(contents, name, fit)),
     ]
 
@@ -50,8 +54,8 @@ def cautions(contents: Contents) -> list[str]:
         *(each for each in influence(contents.main).notes if each != group_caution(contents.main)),
     ]
     found += [
-        sensitivity(fit).verdict.partition(". ")[0].rstrip(".") + "."
-        for fit in featured
+        sensitivity(fit).verdict.partition(". ")[0].rstrip(".").replace(fit.name, name) + "."
+        for name, fit in contents.featured.items()
         if fit.state and not fit.is_extended
     ]
     found += [
@@ -131,31 +135,56 @@ def _tally(contents: Contents) -> Iterator[str]:
         )
 
 
+def _order(contents: Contents) -> Iterator[str]:
+    """How the following of each source changed over the task, and how much of that a steady person would show."""
+    study, steady = contents.study, contents.fits[contents.unmended or contents.claimed]
+    if study.sequences is not None or POSITION in steady.model.variables:
+        return
+    check = ppc(steady)
+    names = {role: name for role in study.roles if (name := following_trend(role)) in check.table.index}
+    trends = check.table.loc[[*names.values()]].set_axis([*names])
+    is_large = trends["observed"].abs() > _LARGE_TREND * check.replicates[[*names.values()]].std().to_numpy()
+    if not (trends := trends[is_large | ~trends["passed"]]).empty:
+        sources = [study.labels.source(str(role)) for role in trends.index]
+        changes = [
+            f"{source} {'more' if change > 0 else 'less'} (by {abs(change):.2f})"
+            for source, change in zip(sources, trends["observed"], strict=True)
+        ]
+        drifting = [study.labels.source(str(role)) for role in trends.index[~trends["passed"]]]
+        yield (
+            f"As the task went on, people followed {joined(changes)}, from its first fifth to its last. The order "
+            f"of the evidence alone would give changes of {joined([rounded(each, 2) for each in trends['median']])}, "
+            + (
+                f"which leaves a drift over trials in following {joined(drifting)}."
+                if drifting
+                else "so no drift is needed."
+            )
+        )
+
+
 def _effects(contents: Contents, name: str, fit: Fit) -> Iterator[str]:
     """The drift and the pull of the last choice have words of their own. `effects` words the rest."""
     study, under = fit.study, f" under {name}" * (name != contents.claimed)
-    lines = effects(fit).verdict.split("\n")
     when = {
-        POSITION: ("As the task went on" if study.sequences is None else "As a sequence went on", "trial"),
-        PREVIOUS_CHOICE: (f"After choosing {study.labels.options[1]}", "unit"),
+        POSITION: ("as the task went on", "trial") if study.sequences is None else ("as a sequence went on", "step"),
+        PREVIOUS_CHOICE: (f"after choosing {study.labels.options[1]}", "unit"),
     }
+    lines = effects(fit).verdict.split("\n") if set(covariates(fit.model)) - set(when) else []
     for quantity in (each for each in fit.model.quantities if each.kind == "slope"):
-        slopes = zip(
-            fit.model.coords[str(quantity.dim)], fit.model.labels(quantity), fit.draws[quantity.name], strict=True
-        )
-        for term, label, draws in slopes:
+        terms, parameter = fit.model.coords[str(quantity.dim)], quantity.parameter
+        for term, label, draws in zip(terms, fit.model.labels(quantity), fit.draws[quantity.name], strict=True):
             ends = interval(draws, claims.PROB)
             direction = HIGHER if ends["lower"] > 0 else LOWER if ends["upper"] < 0 else UNCLEAR
-            if term in when and direction != UNCLEAR:
-                lines = [line for line in lines if not (line.startswith(quantity.parameter) and term in line)]
-                verb = parameter_verb(study, quantity.parameter, direction == HIGHER, fit.draws.get(quantity.parameter))
-                drift = "a drift in " * (term == POSITION)
-                yield (
-                    f"{when[term][0]}, people {verb}{under} ({drift}{quantity.parameter} of "
-                    f"{estimate(ends, _INTERVAL)}, for each {when[term][1]} on the link scale)."
-                )
+            if term in when:
+                lines = [line for line in lines if not (line.startswith(parameter) and term in line)]
+                size = f"{parameter} changes by {estimate(ends, _INTERVAL)}, for each {when[term][1]} on the link scale"
+                verb = parameter_verb(study, parameter, bool(ends["median"] > 0), fit.draws.get(parameter))
+                if direction == UNCLEAR:
+                    yield f"It is unclear whether the typical person {verb} {when[term][0]}{under} ({size})."
+                else:
+                    yield f"{capitalised(when[term][0])}, people {verb}{under} ({size})."
             if not under and (doubt := claims.against(claims.tests_of(contents.robustness, label), direction)):
-                lines.append(f"The effect of {term} on {quantity.parameter} depends on the model: it is {doubt}.")
+                lines.append(f"The effect of {term} on {parameter} depends on the model: it is {doubt}.")
     yield from (f"Under {name}: {line}" if under else line for line in lines)
 
 

@@ -104,15 +104,11 @@ def _convergence(fits: dict[str, Fit]) -> str:
 def _checks(contents: Contents) -> list[str]:
     result, check = loo(contents.main), ppc(contents.main)
     high, left = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))
+    point = contents.comparison.leave_out
+    repaired = f"{high - left or 'none'} of which were recomputed by integration or refitting"
     sentences = [
-        "Predictive accuracy was estimated by Pareto-smoothed importance sampling, leaving out one "
-        f"{contents.comparison.leave_out} at a time"
-        + (
-            f"; in the reported model, {high - left} of {counted(high, 'trial')} with a high Pareto k were recomputed "
-            "by integration or refitting."
-            if high
-            else "."
-        ),
+        f"Predictive accuracy was estimated by Pareto-smoothed importance sampling, leaving out one {point} at a time"
+        + (f"; the reported model had {counted(high, point)} with a high Pareto k, {repaired}." if high else "."),
         f"Predictive checks compared {len(check.table)} statistics with {len(check.replicates):,} simulated studies, "
         "at an error rate of 5% over all of them.",
         "A source's influence is the change in the expected response when that source alone is reversed, averaged "

@@ -139,7 +139,7 @@ def _robustness(contents: Contents) -> Iterator[Item]:
 def _predictive(contents: Contents) -> Iterator[Item]:
     for name, fit in contents.featured.items():
         check = ppc(fit)
-        yield Item(f"Predictive check of {name}", check.verdict, figure=plots.ppc(check))
+        yield Item(f"Predictive check of {name}", check.verdict.replace(fit.name, name), figure=plots.ppc(check))
         yield Item(f"Predictive statistics of {name}", table=check.table, is_folded=True)
     check = ppc(contents.main)
     yield Item(

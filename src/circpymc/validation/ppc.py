@@ -11,7 +11,8 @@ from circpymc.assembly.model import Draws, Model, count_draws, take_draws
 from circpymc.data.curves import Points, curve_points
 from circpymc.data.distinct import distinct
 from circpymc.data.layouts import CHOICE_NAMES
-from circpymc.data.study import Data, Study, as_frame, as_study
+from circpymc.data.reading import as_frame
+from circpymc.data.study import Data, Study, as_study
 from circpymc.data.table import find_column
 from circpymc.errors import InputError, check_count, check_share, listed
 from circpymc.inference import prediction
@@ -252,6 +253,7 @@ def _split_points(points: Points, condition: Condition) -> Points:
 
 
 def _further_views(subject: Subject, conditions: Sequence[Condition], predicted: np.ndarray) -> Iterator[View]:
+    yield from curves.slips(subject, predicted)
     yield from curves.people(subject)
     yield from curves.stated_confidence(subject)
     if "rating" in subject.observed:

@@ -22,6 +22,7 @@ from circpymc.validation.views.view import (
 )
 
 _CALIBRATION_BINS = 10
+_NEARLY_SURE = 0.95
 OTHER_SHAPE = Remedy("compare other agents, whose curves have other shapes")
 
 
@@ -48,8 +49,7 @@ def curve(subject: Subject, points: Points, by: str | None, measure: str) -> Vie
     model, statistics = subject.model, {}
     of = "" if measure == subject.first else f" of {measure.replace('_', ' ')}" + "s" * (measure == "response_time")
     if by is None:
-        remedy = OTHER_SHAPE if of else response_option(model, "lapse", OTHER_SHAPE.text)
-        statistics[f"psychometric misfit{of}"] = misfit_statistic(remedy)
+        statistics[f"psychometric misfit{of}"] = misfit_statistic(OTHER_SHAPE)
     elif by == "group" and len(subject.study.groups) > 1:
         remedy = _let_people_differ(subject, OTHER_SHAPE) if model.specification.level == "pooled" else OTHER_SHAPE
         statistics[f"psychometric misfit by group{of}"] = misfit_statistic(remedy)
@@ -63,9 +63,23 @@ def calibration(subject: Subject, predicted: np.ndarray) -> View:
     bins = distinct([np.digitize(predicted, np.linspace(low, high, _CALIBRATION_BINS + 1)[1:-1])], len(predicted))
     return View(
         subject.mean(averaging(bins, subject.given(subject.first)), subject.first),
-        {"calibration misfit": misfit_statistic(response_option(subject.model, "lapse", OTHER_SHAPE.text))},
+        {"calibration misfit": misfit_statistic(OTHER_SHAPE)},
         pd.DataFrame({"measure": subject.first, "trials": bins.total().astype(int)}),
     )
+
+
+def slips(subject: Subject, predicted: np.ndarray) -> Iterator[View]:
+    """How often a choice goes against a prediction that is nearly sure, which is where lapses show."""
+    side = np.sign(predicted - 0.5) * (np.abs(predicted - 0.5) > _NEARLY_SURE - 0.5)
+    if subject.first == "choice" and side.any():
+        yield View(
+            lambda responses: 0.5 - side[None] @ (responses["choice"] - 0.5) / np.abs(side).sum(),
+            {
+                "rate of slips on easy trials": point_statistic(
+                    0, response_option(subject.model, "lapse", OTHER_SHAPE.text)
+                )
+            },
+        )
 
 
 def people(subject: Subject) -> Iterator[View]:

@@ -27,14 +27,20 @@ from circpymc.validation.views.view import (
     regressing,
 )
 
+_ORDER = "trial order"
 _MOST_LEVELS_TRIED = 3
 _FEWEST_TRIALS = 10
+
+
+def following_trend(role: str) -> str:
+    """The name of the statistic for how the following of a source changes over the task."""
+    return f"trend in following {role} with {_ORDER}"
 
 
 def order(subject: Subject) -> Iterator[View]:
     """The task in fifths."""
     if subject.position.max() + 1 >= _FEWEST_TRIALS:
-        name = "trial order" if subject.study.sequences is None else "the step"
+        name = _ORDER if subject.study.sequences is None else "the step"
         yield from split(subject, Condition(name, binned(subject.position + 1.0), POSITION, is_ordered=True))
 
 
