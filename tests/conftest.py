@@ -1,6 +1,7 @@
 import json
 from functools import cache
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -59,3 +60,13 @@ def fitted():
 @pytest.fixture(params=["pooled", "group", "hierarchical", "individual"])
 def level(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def reversals():
+    return pd.read_csv(_shared(SHARED / "data" / "reversals.csv"))
+
+
+@pytest.fixture(scope="session")
+def reversals_reference():
+    return json.loads(_shared(SHARED / "reference" / "reversals.json").read_text())

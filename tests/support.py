@@ -1,8 +1,11 @@
 """Small studies and shortcuts for the tests."""
 
 import numpy as np
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import graph_inputs
 
 import circpymc as cp
+from circpymc.accelerator.plain import evaluate
 from circpymc.inference.fit import prepare
 from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 
@@ -52,6 +55,24 @@ def likelihoods(study, agent, values, **options):
 
 
 def assert_same_posterior(fit, other):
-    ours, theirs = fit.summary(), other.summary()
+    """Each of a fit's means is the other's, within Monte Carlo error."""
+    ours = fit.summary()
+    theirs = other.summary().loc[ours.index]
     error = np.hypot(ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"]))
     assert ((ours["mean"] - theirs["mean"]).abs() < 4.5 * error).all()
+
+
+def plainly(outputs, given):
+    """PyTensor's own evaluation, with nothing to compile."""
+    shared = {each: each.get_value() for each in graph_inputs(outputs) if isinstance(each, SharedVariable)}
+    return evaluate(outputs, shared | given)
+
+
+def assert_agrees(draws, expected, to_link):
+    stated, found = (
+        np.array([expected["q5"], expected["median"], expected["q95"]]),
+        np.quantile(draws, [0.05, 0.5, 0.95]),
+    )
+    # The reference has four decimals. Near w = 1, what rounds to them spans several units of the link scale.
+    wanted, found = to_link(np.clip(found, stated - 5e-5, stated + 5e-5)), to_link(found)
+    assert (np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29).all()

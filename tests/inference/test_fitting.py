@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import arviz_stats as az
 import numpy as np
@@ -12,9 +11,7 @@ import xarray as xr
 
 import circpymc as cp
 from circpymc.accelerator import kernel
-from circpymc.sampling import sample as sampling
 from circpymc.sampling.convergence import FOR_FITS, diagnose
-from circpymc.sampling.settings import Settings
 from tests.support import HEED_CTRL_C, HOSTILE, QUIET, VALUES, small_study
 
 
@@ -119,12 +116,6 @@ def test_each_convergence_check_can_fail():
     }
     for message, (values, statistics) in cases.items():
         assert message in str(diagnose(values, statistics, FOR_FITS))
-
-
-
-
-
-
 
 
 @pytest.mark.parametrize(

@@ -138,3 +138,9 @@ def test_simulation_keeps_the_users_coding(trials):
 def test_bad_true_values(trials, parameters, level, message):
     with pytest.raises(cp.InputError, match=message):
         cp.simulate(trials, level=level, parameters=parameters)
+
+
+def test_simulating_copies_only_the_columns_that_are_used_or_asked_for(trials):
+    named = trials.assign(name="SECRET", age=30)
+    assert list(cp.simulate(named, seed=1)) == list(trials)
+    assert list(cp.simulate(named, keep="age", seed=1)) == [*trials, "age"]

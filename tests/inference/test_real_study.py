@@ -1,36 +1,35 @@
 """The real study, against values computed without this package."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 import circpymc as cp
-from circpymc.models.agents import CHAPTER_AGENTS
+from circpymc.models.agents import AGENTS, CHAPTER_AGENTS
 from tests import oracle
-from tests.support import QUIET, VALUES, draws_of
+from tests.support import QUIET, VALUES, assert_agrees, draws_of
 
 CASES = [
-    (priors, agent, level)
-    for priors in ("weak", "textbook")
-    for agent in CHAPTER_AGENTS
-    for level in ("pooled", "group", "hierarchical")
+    *product(["weak", "textbook"], CHAPTER_AGENTS, ["pooled", "group"]),
+    *(("weak", agent, "hierarchical") for agent in CHAPTER_AGENTS if AGENTS[agent].parameters),
 ]
-
-
-def assert_agrees(draws, expected, to_link):
-    stated, found = (
-        np.array([expected["q5"], expected["median"], expected["q95"]]),
-        np.quantile(draws, [0.05, 0.5, 0.95]),
-    )
-    # The reference has four decimals. Near w = 1, what rounds to them spans several units of the link scale.
-    wanted, found = to_link(np.clip(found, stated - 5e-5, stated + 5e-5)), to_link(found)
-    assert (np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29).all()
 
 
 @pytest.mark.parametrize(("priors", "agent", "level"), CASES)
 def test_the_fit_converges_and_agrees_with_the_reference(real_fit, reference, priors, agent, level):
-    fit = real_fit(agent, level, priors)
+    assert_matches(real_fit(agent, level, priors), reference[priors][agent][level])
+
+
+@pytest.mark.parametrize("level", ["pooled", "hierarchical"])
+def test_the_reference_holds_with_the_kernel_off(marbles, reference, level):
+    fit = cp.fit(marbles, "ci_loops", level, alpha_floor=1, kernel=False, **QUIET)
+    assert_matches(fit, reference["weak"]["ci_loops"][level])
+
+
+def assert_matches(fit, expected):
+    level = fit.specification.level
     assert fit.converged
-    expected = reference[priors][agent][level]
     assert cp.loo(fit).elpd == pytest.approx(expected["elpd_loo"], abs=4 if level == "hierarchical" else 1)
     assert not cp.loo(fit).warning
     by_group = [expected["parameters"]] if level == "pooled" else expected["parameters"].values()
@@ -91,3 +90,9 @@ def test_another_labs_file_with_a_slope_on_every_parameter(log_odds_demo):
     fit = cp.fit(log_odds_demo, "ci_full", alpha_floor=0, formulas=formulas, **QUIET)
     assert fit.convergence.divergences == 0
     assert fit.convergence.table["r_hat"].max() <= 1.01
+
+
+def test_the_lead_of_ci_loops_is_not_clear_over_people(real_fit):
+    comparison = cp.compare([real_fit(agent, "hierarchical") for agent in ("ci_loops", "ci_full")])
+    np.testing.assert_allclose(comparison.table[["dse", "dse_trials"]].iloc[1], [8.7, 6.9], atol=0.4)
+    assert "The lead is clear" not in comparison.verdict

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import xarray as xr
 
 import circpymc as cp
 from circpymc.inference import storage
-from tests.support import HOSTILE, QUIET, with_covariates
+from tests.support import HOSTILE, IN_PROCESS, QUIET, with_covariates
 
 STORED = Path(__file__).parent.parent / "stored"
 NUMBERS = (
@@ -69,7 +70,7 @@ def test_labels_order_and_left_out_rows_survive(trials, tmp_path):
 def test_only_the_columns_that_the_model_used_are_kept(trials, tmp_path):
     frame = with_covariates(trials).assign(diagnosis="SECRET").set_axis([f"SECRET {i}" for i in trials.index])
     path = cp.fit(frame, "pba", "pooled", formulas={"p": "symptoms"}, **QUIET).save(tmp_path / "fit.nc")
-    assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms"}
+    assert set(cp.load(path).study.frame) == {*trials.columns, "symptoms", "pair"}
     assert b"SECRET" not in path.read_bytes()
     assert b"diagnosis" not in path.read_bytes()
     numbered = trials.set_axis(pd.Index(trials.index + 9_000_000, name="hospital_number"))
@@ -134,3 +135,41 @@ def test_a_file_of_format_1_still_opens_whole():
     assert fit.summary()["median"].to_dict() == pytest.approx(expected["medians"])
     np.testing.assert_allclose(fit.predict()["p_red"], expected["p_red"])
     assert cp.loo(fit, repair=False).elpd == pytest.approx(expected["elpd"])
+
+
+RESPONSES_1 = STORED / "responses_1"
+
+
+@pytest.mark.filterwarnings("ignore::circpymc.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["rating", "diffusion", "ignored_argument"])
+def test_fits_of_format_1_keep_their_model_whatever_the_defaults_are_now(name, tmp_path):
+    expected, stored = json.loads((RESPONSES_1 / "numbers.json").read_text())[name], cp.load(RESPONSES_1 / f"{name}.nc")
+    for fit in (stored, cp.load(stored.save(tmp_path / "again.nc"))):
+        assert fit.summary()["median"].to_dict() == pytest.approx(expected["medians"])
+        assert fit.predict().mean().to_dict() == pytest.approx(expected["predicted"])
+        assert cp.loo(fit, repair=False).elpd == pytest.approx(expected["elpd"])
+        assert fit.model.links["alpha_self"].lower == 1
+        assert "sd=" not in repr(fit)
+    recovered = cp.validation.recovery(stored, replicates=2, **IN_PROCESS)
+    assert set(recovered.table.index) == set(expected["medians"])
+
+
+@pytest.mark.filterwarnings("ignore::circpymc.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["sequences", "extended"])
+def test_fits_of_format_2_open_whole(name):
+    fit = cp.load(STORED / "format_2" / f"{name}.nc")
+    expected = json.loads((STORED / "format_2" / "numbers.json").read_text())[name]
+    assert fit.summary()["median"].to_dict() == pytest.approx(expected["medians"])
+    assert fit.predict().mean().to_dict() == pytest.approx(expected["predicted"])
+    assert cp.loo(fit, repair=False).elpd == pytest.approx(expected["elpd"])
+    assert fit.is_extended == (name == "extended")
+
+
+@pytest.mark.parametrize("formula", ["0 + group + scale(symptoms) + C(condition) + (1 | participant)", "1"])
+def test_a_pickled_fit_keeps_its_slopes_and_no_unused_column(trials, formula):
+    frame = with_covariates(trials).assign(diagnosis="SECRET").set_axis(trials.index + 5)
+    fit = cp.fit(frame, "pba", "pooled", formulas={"p": formula}, **QUIET)
+    fit.idata, fit.notes, cp.loo(fit), fit.model.covariates, fit.model.people
+    content = pickle.dumps(fit)
+    assert b"SECRET" not in content
+    pd.testing.assert_frame_equal(pickle.loads(content).predict(frame[:9]), fit.predict(frame[:9]))

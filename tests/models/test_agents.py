@@ -130,7 +130,7 @@ def test_another_packages_agent_gets_every_level_and_check(trials, fitted, level
     with pytest.raises(cp.InputError, match="agent="):
         cp.load(tmp_path / "fit.nc")
     with pytest.raises(cp.InputError, match="does not give the likelihood"):
-        cp.load(tmp_path / "fit.nc", agent=replace(LINEAR, belief=lambda sources, shared: shared.intercept))
+        cp.load(tmp_path / "fit.nc", agent=replace(LINEAR, belief=lambda *given: 2 * LINEAR.belief(*given)))
 
 
 def test_mistakes_in_an_agent_are_explained(trials):
@@ -195,7 +195,9 @@ def test_several_parameters_of_a_kind_are_for_responses():
 
 def test_undercounting_is_found_in_alpha_and_not_in_w():
     truth = VALUES | {"alpha_self": {"control": 1.3, "patient": 0.5}}
-    design = cp.design({"self": [0, 1, 3, 5, 7, 8], "social": [2, 6]}, repetitions=3000, participants={"control": 1, "patient": 1})
+    design = cp.design(
+        {"self": [0, 1, 3, 5, 7, 8], "social": [2, 6]}, repetitions=3000, participants={"control": 1, "patient": 1}
+    )
     fit = cp.fit(cp.simulate(design, parameters=truth, seed=1), level="group", **QUIET)
     found = cp.contrasts(fit, prob=0.99).set_index("parameter")
     assert found.loc["alpha_self", "lower"] < -0.8 < found.loc["alpha_self", "upper"] < 0

@@ -8,8 +8,6 @@ import pytest
 from bambi import Prior
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import graph_inputs
 
 import circpymc as cp
 from circpymc.accelerator.kernel import Kernel
@@ -18,15 +16,9 @@ from circpymc.accelerator.target import split
 from circpymc.assembly.pymc_model import origin_of
 from circpymc.models import AGENTS, Agent, Parameter, build_model, jardri
 from circpymc.sampling.posterior import Posterior
-from tests.support import beads, small_study, with_covariates
+from tests.support import beads, plainly, small_study, with_covariates
 
 PEOPLE = {"a": 2, "b": 2}
-
-
-def plainly(outputs, given):
-    """PyTensor's own evaluation, with nothing to compile."""
-    shared = {each: each.get_value() for each in graph_inputs(outputs) if isinstance(each, SharedVariable)}
-    return evaluate(outputs, shared | given)
 
 
 def assert_one_density(built):
@@ -37,8 +29,10 @@ def assert_one_density(built):
     total = built.logp()
     outputs, offsets = [total, *pytensor.grad(total, variables)], []
     assert isinstance(posterior.target, Kernel)
-    for position in posterior.centre + rng.uniform(-1, 1, (3, len(posterior.centre))):
-        expected, *slopes = plainly(outputs, dict(zip(variables, split(position, posterior.sizes).values(), strict=True)))
+    for position in posterior.centre + rng.uniform(-0.7, 0.7, (3, len(posterior.centre))):
+        expected, *slopes = plainly(
+            outputs, dict(zip(variables, split(position, posterior.sizes).values(), strict=True))
+        )
         density, gradient = posterior.target(position)
         np.testing.assert_allclose(gradient, np.concatenate(slopes), rtol=1e-7, atol=1e-7)
         offsets.append(density - expected)

@@ -45,10 +45,6 @@ def test_collapsing_changes_the_density_by_a_constant(options):
     assert np.ptp([by_trial(point) - by_cell(point) for point in points]) < 1e-8
 
 
-
-
-
-
 @pytest.mark.parametrize("level", ["group", "hierarchical"])
 def test_bambi_gives_the_same_logistic_regression(level):
     trials = small_study(3)
@@ -56,10 +52,6 @@ def test_bambi_gives_the_same_logistic_regression(level):
     ours = cp.fit(trials, "glm", level, correlated=False, **QUIET)
     assert_same_posterior(through_bambi, ours)
     assert cp.compare([through_bambi, ours]).table["elpd_diff"].abs().max() < 1.5
-
-
-
-
 
 
 def test_a_model_without_parameters(trials):

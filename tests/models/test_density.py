@@ -24,9 +24,9 @@ def posterior_of(trials, *arguments, **options):
 
 
 def in_odd_coordinates(posterior, rng):
-    """Any centring must leave the posterior the same."""
+    """Any centring must leave the posterior the same. A larger one rounds w to 1, which spoils finite differences."""
     chosen = {
-        key: rng.uniform(0, 2, len(values))
+        key: rng.uniform(0, 1, len(values))
         for key, values in posterior.arrays.items()
         if key.axis.startswith("by_") and "." in key.name
     }

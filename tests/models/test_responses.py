@@ -23,7 +23,10 @@ DELAY = 0.3
 
 def wiener_log_density(times, drift, boundary):
     arguments = [pt.as_tensor(np.float64(each)) for each in (drift, boundary, DELAY)]
-    return apply(lambda time: wiener.log_density(pt.abs(time), pt.sign(time), *arguments), np.atleast_1d(np.asarray(times, float)))
+    return apply(
+        lambda time: wiener.log_density(pt.abs(time), pt.sign(time), *arguments),
+        np.atleast_1d(np.asarray(times, float)),
+    )
 
 
 def fourier_series(time, drift, boundary):
@@ -64,7 +67,11 @@ def test_wiener_draws_follow_the_density(drift, boundary):
 @pytest.mark.parametrize("sigma", [1.3, 0.05])
 def test_ratings_are_normal_on_the_logit_and_censored_at_the_ends(trials, sigma):
     rating = np.resize([0, 0.004, 0.01, 0.02, 0.5, 0.73, 0.99, 1], len(trials))
-    fit = cp.fit(cp.Study(trials.assign(rating=rating), rating="rating"), fixed=VALUES | {"sigma": sigma}, midpoint=False)
+    fit = cp.fit(
+        cp.Study(trials.assign(rating=rating), rating=cp.Scale("rating", 0, 1, 0)),
+        fixed=VALUES | {"sigma": sigma},
+        midpoint=False,
+    )
     normal, edge = stats.norm(oracle.belief("ci_loops", trials, VALUES), sigma), logit(0.99)
     expected = np.select(
         [rating <= 0.01, rating >= 0.99], [normal.logcdf(-edge), normal.logsf(edge)], normal.logpdf(logit(rating))
@@ -73,17 +80,11 @@ def test_ratings_are_normal_on_the_logit_and_censored_at_the_ends(trials, sigma)
     assert "each end covering 0.01" in repr(fit)
 
 
-
-
-
-
 def test_responses_need_their_columns_and_their_own_options(trials):
     with pytest.raises(cp.InputError, match="response_time="):
         cp.fit(trials, response="diffusion")
     with pytest.raises(cp.InputError, match="lapse does not apply to ratings"):
         cp.simulate(trials, response="rating", lapse=True)
-
-
 
 
 def at_belief(belief, meaning, **responses):
@@ -174,7 +175,7 @@ def test_confidence_has_the_probability_between_its_thresholds_and_sums_to_the_c
 @given(st.floats(-8, 8), st.sampled_from([0.3, 2.0]))
 def test_drawing_again_and_the_two_decisions_sum_to_one(belief, criterion):
     meaning = {"sequence": "sequence", "step": "step", "draws_to_decision": True}
-    study = at_belief(belief, meaning, choice=[0, 0.5, 1], sequence=[1, 2, 3], step=1)
+    study = at_belief(belief, meaning, choice=[0, np.nan, 1], sequence=[1, 2, 3], step=1)
     expected = np.diff(stats.logistic.cdf([-np.inf, -criterion, criterion, np.inf], belief))
     np.testing.assert_allclose(likelihoods(study, "simple_bayes", {"criterion": criterion}), expected, atol=1e-13)
 

@@ -118,7 +118,9 @@ def test_each_step_has_the_parameters_of_its_person_and_condition():
     fit = cp.fit(study_of(frame), "weighted_bayes", "individual", formulas=formulas, **QUIET)
     simulated = cp.simulate(fit, with_truth=True, seed=1)
     assert simulated.true_w_prior.nunique() == len(frame.groupby(["participant", "late"]))
-    draw = np.abs(draws_of(fit, "w_evidence_participant")[:, 0] - simulated.query("participant == 0").true_w_evidence.iloc[0])
+    draw = np.abs(
+        draws_of(fit, "w_evidence_participant")[:, 0] - simulated.query("participant == 0").true_w_evidence.iloc[0]
+    )
 
     def loop(own):
         beliefs = [0]
@@ -143,9 +145,9 @@ def test_simulated_draws_end_at_the_decision_as_often_as_the_model_says():
     first = design.all_rows[:6]
     belief = ((2 * first.bead - 1) * logit(0.7)).cumsum().to_numpy()
     again = expit(2 - belief) - expit(-2 - belief)
-    answered = steps.dropna(subset="choice")
-    np.testing.assert_allclose(answered.groupby("step").size() / 4000, np.r_[1, again.cumprod()[:-1]], atol=0.025)
-    assert (answered.groupby("participant").choice.shift().dropna() == 0.5).all()
+    decided = steps.dropna(subset="choice")
+    np.testing.assert_allclose(decided.groupby("step").size() / 4000, -np.diff(np.r_[1, again.cumprod()]), atol=0.025)
+    assert decided.participant.is_unique
 
 
 STICKY = Agent(

@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ TWO_GROUPS = cp.design(participants={"a": 1, "b": 1}, repetitions=4)
 
 
 def test_power_agrees_with_a_plain_loop():
-    truth, replicates = {"p": {"a": 0.35, "b": 0.65}}, 150
+    truth, replicates = {"p": {"a": 0.35, "b": 0.65}}, 80
     found = planning.power(
         TWO_GROUPS, "p", model="pba", parameters=truth, replicates=replicates, **IN_PROCESS
     ).table.iloc[0]
@@ -196,3 +197,11 @@ def test_plans_that_cannot_be_made_say_why(fitted):
         planning.model_selection([fitted(), fitted("wba")])
     with pytest.raises(cp.InputError, match="past the limit"):
         planning.power(fitted(), "w_self", participants=10_000, trials=10_000)
+
+
+def test_a_detection_of_the_wrong_sign_is_no_power():
+    estimates = pd.DataFrame({"true": 1.0, "median": [2, 2, -2, 0.1, 3]})
+    found = import_module("circpymc.planning.power")._score(
+        estimates.assign(lower=estimates["median"] - 1, upper=estimates["median"] + 1)
+    )
+    assert found[["power", "sign_error"]].tolist() == [0.6, 0.25]

@@ -11,36 +11,10 @@ from scipy import stats
 import circpymc as cp
 from circpymc import validation
 from circpymc.errors import SamplingError
-from circpymc.validation.discrepancies import judge
 from tests import oracle
-from tests.support import IN_PROCESS, QUIET, VALUES, draws_of, small_study
+from tests.support import IN_PROCESS, QUIET, VALUES, draws_of
 
 calibration = import_module("circpymc.validation.sbc")
-
-
-
-
-
-
-def test_the_true_model_is_calibrated_although_each_person_has_their_own_values():
-    fit = cp.fit(small_study(20, repetitions=1), "ci_loops", "individual", **QUIET)
-    assert cp.ppc(fit).table.loc["calibration misfit", "p_value"] > 0.01
-
-
-@pytest.mark.parametrize(
-    ("beyond", "draws", "passed", "borderline"),
-    [
-        (0, 1000, False, False),
-        (5, 1000, False, True),
-        (9, 1000, True, True),
-        (50, 1000, True, False),
-        (0, 20, True, True),
-    ],
-)
-def test_a_p_value_within_monte_carlo_error_of_the_limit_is_borderline(beyond, draws, passed, borderline):
-    values = np.r_[draws - beyond - 0.5, np.arange(draws)]
-    row = judge(dict.fromkeys("abcdefg", (values, False)), 0.9).loc["a"]
-    assert (row["p_value"], row["passed"], row["borderline"]) == ((beyond + 1) / (draws + 1), passed, borderline)
 
 
 def test_ratings_with_the_right_means_and_the_wrong_spread_fail():

@@ -137,7 +137,9 @@ def test_compare_agrees_with_arviz_and_its_parts_add_up(fitted):
     ours, theirs = (cp.compare(fits), az.compare({name: cp.loo(fit) for name, fit in fits.items()}, round_to="none"))
     assert list(ours.table.index) == list(theirs.index)
     np.testing.assert_allclose(
-        ours.table[["elpd", "se", "p_loo", "dse_trials", "weight"]], theirs[["elpd", "se", "p", "dse", "weight"]], atol=2e-3
+        ours.table[["elpd", "se", "p_loo", "dse_trials", "weight"]],
+        theirs[["elpd", "se", "p", "dse", "weight"]],
+        atol=2e-3,
     )
     for part in (ours.by_group, ours.by_participant):
         np.testing.assert_allclose(
@@ -178,3 +180,10 @@ def test_a_few_people_show_no_clear_lead():
     assert -behind["elpd_diff"] > 3 * behind["dse_trials"]
     assert "The lead is clear" not in cp.compare(fits).verdict
     assert "The lead is clear" not in cp.compare(fits, leave_out="participant").verdict
+
+
+def test_the_error_of_a_difference_is_over_people(trials, fitted):
+    comparison = cp.compare([fitted(), fitted("sba")])
+    behind = comparison.pointwise.diff(axis=1).iloc[:, 1]
+    expected = [np.sqrt(len(each) * each.var(ddof=0)) for each in (behind.groupby(trials.participant).sum(), behind)]
+    np.testing.assert_allclose(comparison.table[["dse", "dse_trials"]].iloc[1], expected)

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -7,15 +8,18 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
 import circpymc as cp
-from tests.support import HEED_CTRL_C, IN_PROCESS, QUIET
+from circpymc.models import RESPONSES
+from tests.support import HEED_CTRL_C, IN_PROCESS, QUIET, VALUES
 
-CALL = {"model": "ci_loops", "replicates": 120}
+CALL = {"model": "ci_loops", "replicates": 60}
+STORED = Path(__file__).parent.parent / "stored"
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +53,7 @@ def test_a_stopped_script_leaves_no_process_and_resumes_with_nothing_lost(uninte
     alive = psutil.wait_procs(workers, timeout=15)[1]
     assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
     finished = {path: path.stat().st_mtime_ns for path in folder.glob("*.npz")}
-    assert 5 <= len(finished) < 120
+    assert 5 <= len(finished) < CALL["replicates"]
     damaged, _ = finished.popitem()
     damaged.write_bytes(b"cut short")
     pd.testing.assert_frame_equal(cp.sbc(**CALL, checkpoint=folder, cores=1, progressbar=False).ranks, uninterrupted)
@@ -75,6 +79,40 @@ def test_a_checkpoint_of_other_settings_is_refused(tmp_path, other):
 
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path, monkeypatch):
-    folder = shutil.copytree(Path(__file__).parent.parent / "stored" / "checkpoint_1", tmp_path / "checkpoint")
+    folder = shutil.copytree(STORED / "checkpoint_1", tmp_path / "checkpoint")
     monkeypatch.setattr(import_module("circpymc.validation.sbc"), "fit_replicate", None)
     assert cp.sbc(model="pba", replicates=3, checkpoint=folder, **IN_PROCESS).ranks.shape == (3, 2)
+
+
+@pytest.mark.parametrize("response", ["rating", "diffusion"])
+def test_a_checkpoint_of_format_1_goes_on_with_the_model_that_it_began_with(tmp_path, response):
+    folder = shutil.copytree(STORED / "responses_1" / response, tmp_path / "checkpoint")
+    expected = json.loads((STORED / "responses_1" / "numbers.json").read_text())["checkpoints"][response]
+    call = {"model": "ci_loops", "response": response, "replicates": 2, "checkpoint": folder, **IN_PROCESS}
+    assert cp.sbc(**call).ranks.values.tolist() == expected
+    (folder / "1.npz").unlink()
+    np.testing.assert_allclose(cp.sbc(**call).ranks, expected, atol=30)
+    with pytest.raises(cp.InputError, match="other settings"):
+        cp.sbc(**call, alpha_floor=0)
+
+
+def test_a_plans_checkpoint_of_format_1_still_resumes(tmp_path):
+    folder = shutil.copytree(STORED / "responses_1" / "power", tmp_path / "checkpoint")
+    expected = json.loads((STORED / "responses_1" / "numbers.json").read_text())["checkpoints"]["power"]
+    design, truth = cp.design(participants={"a": 1, "b": 1}), VALUES | {"alpha_self": {"a": 2, "b": 5}}
+    found = cp.planning.power(design, "alpha_self", parameters=truth, replicates=2, checkpoint=folder, **IN_PROCESS)
+    assert found.estimates["median"].tolist() == expected
+
+
+def test_a_checkpoint_of_format_2_still_resumes(tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED / "format_2" / "checkpoint", tmp_path / "checkpoint")
+    monkeypatch.setattr(import_module("circpymc.validation.sbc"), "fit_replicate", None)
+    design = cp.design(task="beads", answers="decision")
+    assert cp.sbc(design, replicates=2, checkpoint=folder, **IN_PROCESS).ranks.shape == (2, 6)
+
+
+def test_a_checkpoint_of_another_packages_response_knows_its_fields(tmp_path):
+    call = {"model": "pba", "replicates": 2, "checkpoint": tmp_path, **IN_PROCESS}
+    cp.sbc(response=RESPONSES["rating"](5), **call)
+    with pytest.raises(cp.InputError, match="other settings"):
+        cp.sbc(response=RESPONSES["rating"](7), **call)

@@ -15,8 +15,9 @@ from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.fit import prepare
 from circpymc.inference.integration import Integrator, separable_cells
 from circpymc.inference.intervals import interval
+from circpymc.inference.result import Fit
 from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
-from circpymc.sampling.sample import Sample, sample
+from circpymc.sampling.sample import sample
 from circpymc.sampling.settings import Settings, child_seed
 from circpymc.validation.compare import Fits, check_same_responses, is_fits, name_fits
 from circpymc.validation.loo import log_mean_exp
@@ -139,8 +140,8 @@ def model_selection(
 
 def _candidates(
     data: Any, models: Sequence[str | Agent], arguments: Mapping[str, Any]
-) -> dict[str, tuple[Model, Settings | Sample]]:
-    candidates: dict[str, tuple[Model, Settings | Sample]]
+) -> dict[str, tuple[Model, Settings | Fit]]:
+    candidates: dict[str, tuple[Model, Settings | Fit]]
     arguments = dict(arguments)
     resumed = arguments.pop(RESUMED, {})
     if is_fits(data):
@@ -150,7 +151,7 @@ def _candidates(
             fit.require_own_model("Model selection")
         if arguments:
             raise InputError(f"The fits settle {', '.join(arguments)}. Leave that out, or give the data instead.")
-        candidates = {name: (fit.model, fit.sample) for name, fit in fits.items()}
+        candidates = {name: (fit.model, fit) for name, fit in fits.items()}
     else:
         study = as_study(data)
         prepared = [
@@ -170,7 +171,7 @@ def _candidates(
     return candidates
 
 
-def _evidence(model: Model, how: Settings | Sample, seed: int) -> Result:
+def _evidence(model: Model, how: Settings | Fit, seed: int) -> Result:
     observed = model.study.observed
     drawn = (
         sample(model, observed, replace(how, seed=seed, cores=1), is_replicate=True)

@@ -79,8 +79,7 @@ class Likelihood:
 
     def log_density_of_choice(self) -> TensorVariable:
         """The log-likelihood of the trial's choice alone."""
-        red = self._structure.response.expected(*self.arguments)["choice"]
-        return pt.log(pt.switch(self.observed.choice > 0.5, red, 1 - red))
+        return self._structure.response.log_density_of_choice(self.observed, *self.arguments)
 
     def signals(self) -> dict[str, TensorVariable]:
         """Each source's part in the belief, the belief and, in a sequence, what the step began with."""

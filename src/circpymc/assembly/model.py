@@ -10,13 +10,12 @@ import numpy as np
 import xarray as xr
 
 from circpymc.accelerator.inputs import Arrays, Key
-from circpymc.assembly import programs
+from circpymc.assembly import claims, programs
 from circpymc.assembly.collapsing import Collapsed, collapse
 from circpymc.assembly.steps import Course
-from circpymc.assembly.structure import Source, Structure, source_axis
+from circpymc.assembly.structure import Source, Structure
 from circpymc.data.study import Study
 from circpymc.data.table import Table
-from circpymc.errors import InputError
 from circpymc.formulas.covariates import Covariates
 from circpymc.formulas.people import People
 from circpymc.formulas.quantities import Quantity, list_quantities, quantity_arrays
@@ -24,7 +23,7 @@ from circpymc.formulas.regression import Regression, Units
 from circpymc.models.agents import BUILT_IN, LAST_RESPONSE
 from circpymc.models.links import LOG, Link
 from circpymc.models.priors import Prior
-from circpymc.models.responses import Observed
+from circpymc.models.responses import BUILT_IN_RESPONSES, Observed
 from circpymc.models.specification import Specification
 from circpymc.parallel import chunks, in_threads
 
@@ -62,7 +61,9 @@ class Model:
         self._units = self.regression.units
         self._columns = self._read_columns()
         if self._is_symmetric and agent not in BUILT_IN:
-            self._check_symmetry()
+            claims.check_symmetry(self)
+        if type(self.response) not in BUILT_IN_RESPONSES and (self.response.mirrors or self.response.is_averaged):
+            claims.check_response(self)
 
     def on(self, study: Study, units: Units, arrays: Arrays) -> "Model":
         """The model on other trials, whose `units` get their parameters through `arrays`."""
@@ -330,22 +331,6 @@ class Model:
     @cached_property
     def _quantity_arrays(self) -> dict[Key, np.ndarray]:
         return quantity_arrays(self.regression)
-
-    def _check_symmetry(self) -> None:
-        """A false claim of symmetry would give a wrong posterior without any sign of it."""
-        rng = np.random.default_rng(0)
-        state = {key: rng.uniform(0.1, 0.9, (size, 5)) for key, size in self.regression.sizes.items()}
-        arrays = self.collapse().arrays
-        swapped = dict(arrays)
-        for axis in map(source_axis, range(len(self.structure.sources))):
-            swapped[Key(axis, "log_odds")] = -arrays[Key(axis, "log_odds")]
-            if Key(axis, "k") in arrays:
-                swapped[Key(axis, "k")] = arrays[Key(axis, "n")] - arrays[Key(axis, "k")]
-        beliefs = [self.compute("signals", each, state)["belief"] for each in (arrays, swapped)]
-        if not np.allclose(beliefs[0], -beliefs[1], atol=1e-9):
-            raise InputError(
-                f"The agent {self.agent.name!r} treats red and green differently. Remove is_symmetric=True."
-            )
 
 
 def count_draws(state: Draws) -> int:

@@ -24,6 +24,7 @@ def read(built: pm.Model, idata: Any) -> tuple[Model, Sample]:
         name for name in (*(key.name for key in model.sizes), *addition.free_names) if name not in posterior
     ]:
         raise InputError(f"The posterior lacks {listed(lacking, 5)}. Sample this model, and keep all its variables.")
+    _check_origin(built, idata)
 
     def flat(name: str) -> np.ndarray:
         return np.array(posterior[name].values.reshape(chains * draws, -1).T, float, order="C")
@@ -54,3 +55,18 @@ def read(built: pm.Model, idata: Any) -> tuple[Model, Sample]:
     run = Run(draws, 0, chains, min(chains, joblib.cpu_count()), 0, 0.0, EXTERNAL, method=method)
     convergence = check(model, values, added, statistics, run)
     return model, Sample(state, values, statistics, run, convergence, (record(run, convergence),), added=added)
+
+
+def _check_origin(built: pm.Model, idata: Any) -> None:
+    """Draws of a model with other variables or other data would pass for this one's."""
+    observed = idata["observed_data"].data_vars if "observed_data" in idata.children else {}
+    known = {*built.named_vars, *(each.name for each in built.value_vars)}
+    if foreign := [name for name in (*idata["posterior"].data_vars, *observed) if name not in known]:
+        raise InputError(
+            f"These draws are of a model with {listed(foreign, 5)}, which this one lacks. Pass the model that was "
+            "sampled, or drop what you computed afterwards."
+        )
+    for variable in built.observed_RVs:
+        own = getattr(built.rvs_to_values[variable], "data", None)
+        if own is not None and variable.name in observed and not np.array_equal(observed[variable.name], own):
+            raise InputError(f"These draws are of other responses ({variable.name!r}). Sample this model again.")

@@ -10,7 +10,6 @@ from circpymc.data.study import Study
 from circpymc.errors import counted, listed
 
 _FEW_TRIALS = 10
-_ANTICIPATION_SECONDS = 0.2
 _BARELY_NARROWED = 0.85
 _TRADED_OFF = 0.9
 
@@ -23,7 +22,7 @@ def cautions(model: Model, state: Draws) -> list[str]:
         *_about_evidence(model.study),
         *_about_responses(model.study),
         *_about_unused_responses(model),
-        *_about_anticipations(model),
+        *model.response.cautions(model.study),
         *model.regression.notes,
         *_about_people(model),
         *_about_posterior(model, state),
@@ -69,18 +68,6 @@ def _about_responses(study: Study) -> Iterator[str]:
 def _about_unused_responses(model: Model) -> Iterator[str]:
     if unused := [name for name in model.study.observed if name not in model.response.observes]:
         yield f"The model explains the {model.response.label}, and does not use the study's {listed(unused)}."
-
-
-def _about_anticipations(model: Model) -> Iterator[str]:
-    if model.specification.options.outliers or "response_time" not in model.response.observes:
-        return
-    times = model.study.observed["response_time"]
-    is_early = times < min(_ANTICIPATION_SECONDS, np.quantile(times, 0.05) / 2)
-    if is_early.any():
-        yield (
-            f"The response in row {listed(model.study.frame.index[is_early], 5)} is far faster than the rest. "
-            "non_decision_time must lie below it, which distorts every estimate. Fit again with outliers=True."
-        )
 
 
 def _about_people(model: Model) -> Iterator[str]:

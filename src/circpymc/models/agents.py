@@ -80,6 +80,8 @@ class Agent:
         object.__setattr__(self, "parameters", tuple(self.parameters))
         object.__setattr__(self, "columns", (self.columns,) if isinstance(self.columns, str) else tuple(self.columns))
         object.__setattr__(self, "label", self.label or self.name)
+        if any(each.count is not None for each in self.parameters):
+            raise InputError(f"count is for a response's parameters. Name each of the agent {self.name!r}'s own.")
         if clash := set(self.columns) & {each.name for each in self.parameters if not each.per_source}:
             raise InputError(f"The agent {self.name!r} has both a column and a parameter {listed(clash)}. Rename one.")
 

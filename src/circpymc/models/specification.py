@@ -1,7 +1,7 @@
 """What the user asked for: an agent, a level, a response and priors, all checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from circpymc.data.study import Study
@@ -110,6 +110,11 @@ def _response(study: Study, options: Options) -> Response:
         raise InputError(f"The response {kind.name!r} needs its columns named: Study(data, {needed}{draws}).")
     if not isinstance(response, Response):
         response = kind.for_study(study, options)
+    # Graphs are kept by the response's fields, so any other attribute could get another response's graph.
+    if loose := vars(response).keys() - {each.name for each in fields(response)}:
+        raise InputError(f"Make {kind.__name__} a frozen dataclass, with {listed(sorted(loose))} among its fields.")
+    if any(each.per_source for each in response.parameters):
+        raise InputError(f"The response {kind.name!r} sees the belief and no source. Remove per_source=True.")
     unused = [each.name for each in Choice.optional if getattr(options, each.name) and each not in kind.optional]
     unused += [name for name in ("points", "midpoint") if getattr(options, name) and name not in response.settled]
     if unused:

@@ -28,6 +28,10 @@ _MOST_REFITS = 40
 _DRAWS_INTEGRATED = 2000
 
 
+# What LOO reads of draws, a fit and a simulated replicate's sample both have.
+type Drawn = Fit | Sample
+
+
 class Points(NamedTuple):
     """What is left out: each trial's point, and the matrix that sums a point's cells.
 
@@ -81,7 +85,7 @@ def loo(fit: Fit, *, repair: bool = True, leave_out: str | None = None) -> ELPDD
     model = as_fit(fit).model
     key = ("loo", repair, leave_out or usual_point(model))
     if key not in fit.cache:
-        points, pointwise, first_k = point_loo(model, fit.study.observed, fit.sample, repair=repair, leave_out=key[2])
+        points, pointwise, first_k = point_loo(model, fit.study.observed, fit, repair=repair, leave_out=key[2])
         fit.cache[key] = _as_arviz(fit, points, pointwise, first_k)
     return replace(fit.cache[key])
 
@@ -90,9 +94,9 @@ def loo_of_choices(fit: Fit, leave_out: str) -> ELPDDataLOO:
     """How well a fit predicts the choice alone of a trial whose whole response is left out."""
     if len(fit.model.response.observes) == 1:
         return loo(fit, leave_out=leave_out)
-    points, whole, _ = point_loo(fit.model, fit.study.observed, fit.sample, repair=False, leave_out=leave_out)
+    points, whole, _ = point_loo(fit.model, fit.study.observed, fit, repair=False, leave_out=leave_out)
     # The mean of p(choice) / p(response) over the mean of 1 / p(response) is that of p(choice) without the trial.
-    rest = _smoothed(fit.model, fit.sample, points, "of_choice", lambda each: each["log_density"] - each["of_choice"])
+    rest = _smoothed(fit.model, fit, points, "of_choice", lambda each: each["log_density"] - each["of_choice"])
     k = np.maximum(whole.k, rest.k)
     return _as_arviz(fit, points, Smoothed(whole.elpd - rest.elpd, whole.elpd * np.nan, k), k)
 
@@ -103,7 +107,7 @@ def usual_point(model: Model) -> str:
 
 
 def point_loo(
-    model: Model, observed: Observed, drawn: Sample, *, repair: bool, leave_out: str
+    model: Model, observed: Observed, drawn: Drawn, *, repair: bool, leave_out: str
 ) -> tuple[Points, Smoothed, np.ndarray]:
     """LOO for each distinct point, and its Pareto k before any repair."""
     points = _points(model, observed, leave_out)
@@ -129,7 +133,7 @@ def _points(model: Model, observed: Observed, leave_out: str) -> Points:
     return Points(cells, trials, sparse.csr_array((is_answered * 1.0, (trials.code, cells.trials.code))), leave_out)
 
 
-def _smoothed(model: Model, drawn: Sample, points: Points, what: str, pick: Callable[[Values], np.ndarray]) -> Smoothed:
+def _smoothed(model: Model, drawn: Drawn, points: Points, what: str, pick: Callable[[Values], np.ndarray]) -> Smoothed:
     draws, ess = count_draws(drawn.state), drawn.convergence.table["ess_bulk"].dropna()
     relative_ess = float(np.clip(ess.mean() / draws, 0.05, 2)) if len(ess) else 1.0
     each_chunk = partial(model.reduce_chunks, what, points.cells.arrays, drawn.state, cores=drawn.run.cores)
@@ -145,7 +149,7 @@ def _smoothed(model: Model, drawn: Sample, points: Points, what: str, pick: Call
     return Smoothed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def refit(model: Model, observed: Observed, drawn: Sample, keep: np.ndarray, label: int) -> Sample:
+def refit(model: Model, observed: Observed, drawn: Drawn, keep: np.ndarray, label: int) -> Sample:
     """Sample again with some trials left out."""
     settings = Settings(cores=drawn.run.cores, seed=child_seed(drawn.run.seed, Stream.REFITS, label), draws=1000)
     return sample(model, observed, settings, keep=keep, is_replicate=True)
@@ -164,7 +168,7 @@ def standard_error(pointwise: np.ndarray, counts: np.ndarray | None = None) -> f
     return float(np.sqrt(counts @ (pointwise - np.average(pointwise, weights=counts)) ** 2))
 
 
-def _integrate(model: Model, drawn: Sample, points: Points, pointwise: Smoothed) -> None:
+def _integrate(model: Model, drawn: Drawn, points: Points, pointwise: Smoothed) -> None:
     integrator = Integrator(model, drawn.state, points.cells, child_seed(drawn.run.seed, Stream.INTEGRATION))
     if not integrator.keys:
         return
@@ -194,7 +198,7 @@ def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, 
     return by_draw.elpd.item(), max(by_draw.k.item(), psis_loo(-terms[np.isfinite(terms)][None]).k.item())
 
 
-def _refit(model: Model, observed: Observed, drawn: Sample, points: Points, pointwise: Smoothed) -> None:
+def _refit(model: Model, observed: Observed, drawn: Drawn, points: Points, pointwise: Smoothed) -> None:
     worst = np.argsort(-pointwise.k, kind="stable")[:_MOST_REFITS]
     for point in worst[pointwise.k[worst] > good_k(count_draws(drawn.state))]:
         keep, own = points.without(point), points.summing[[point]]

@@ -7,8 +7,7 @@ from circpymc.models.responses.draws import DrawsToDecision
 from circpymc.models.responses.rating import Rating
 from circpymc.models.responses.response import Observed, Response
 
-RESPONSES: dict[str, type[Response]] = {
-    kind.name: kind for kind in (Choice, Rating, Confidence, Diffusion, DrawsToDecision)
-}
+BUILT_IN_RESPONSES: tuple[type[Response], ...] = (Choice, Rating, Confidence, Diffusion, DrawsToDecision)
+RESPONSES = {kind.name: kind for kind in BUILT_IN_RESPONSES}
 
-__all__ = ["RESPONSES", "Choice", "Observed", "Response"]
+__all__ = ["BUILT_IN_RESPONSES", "RESPONSES", "Choice", "Observed", "Response"]

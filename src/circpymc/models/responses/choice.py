@@ -54,6 +54,9 @@ class Choice(Response):
         return {"choice": (rng.random(logit.shape) < special.expit(logit)).astype(float)}
 
     def observe(self, arguments: Tensors, observed: Observed, trials: np.ndarray | None, dim: str) -> None:
+        if type(self).log_density is not Choice.log_density:
+            super().observe(arguments, observed, trials, dim)
+            return
         red = np.rint(observed["choice"] * (1 if trials is None else trials)).astype(int)
         if trials is None:
             pm.Bernoulli(self.name, logit_p=arguments[0], observed=red, dims=dim)

@@ -78,6 +78,9 @@ class Confidence(Response):
             width = sum(gap * pt.eq(inner, i) for i, gap in enumerate(gaps))
         return log_between((2 * observed.choice - 1) * logit, lower, width, is_missing | (level >= self._gaps))
 
+    def log_density_of_choice(self, observed: Any, *arguments: TensorVariable) -> TensorVariable:
+        return Choice().log_density(observed, arguments[0])
+
     def _slider_threshold(self, level: Any) -> TensorVariable:
         share = pt.maximum(level - 0.5, 0.0) / self._gaps
         return pt.log1p(share) - pt.log1p(-share)

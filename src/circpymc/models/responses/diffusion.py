@@ -9,11 +9,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from circpymc.data.study import Study
+from circpymc.errors import listed
 from circpymc.models import parameters
 from circpymc.models.options import Options
 from circpymc.models.parameters import Parameter
 from circpymc.models.responses import wiener
-from circpymc.models.responses.response import Observed, Response, Tensors, biased
+from circpymc.models.responses.response import Observed, Response, Tensors, biased, log_share
+
+_ANTICIPATION_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,12 @@ class Diffusion(Response):
     def _parts(self, observed: Any, *arguments: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         *usual, rate = arguments
         decided = wiener.log_density(observed.response_time, 2 * observed.choice - 1, *usual)
-        return pt.log1p(-rate) + decided, pt.log(rate / 2) - 2 * pt.log1p(observed.response_time)
+        return pt.log1p(-rate) + decided, log_share(rate / 2) - 2 * pt.log1p(observed.response_time)
+
+    def log_density_of_choice(self, observed: Any, *arguments: TensorVariable) -> TensorVariable:
+        if self.has_outliers:
+            return super().log_density_of_choice(observed, *arguments)
+        return -pt.softplus((1 - 2 * observed.choice) * arguments[0] * arguments[1])
 
     def latent(self, observed: Any, *arguments: TensorVariable) -> dict[str, TensorVariable]:
         if not self.has_outliers:
@@ -74,6 +82,16 @@ class Diffusion(Response):
             stray = rng.choice([-1.0, 1.0], signed.shape) * rng.pareto(1, signed.shape)
             signed = np.where(rng.random(signed.shape) < arguments[3], stray, signed)
         return {"choice": (signed > 0).astype(float), "response_time": np.abs(signed)}
+
+    def cautions(self, study: Study) -> list[str]:
+        times = study.observed["response_time"]
+        is_early = times < min(_ANTICIPATION_SECONDS, np.quantile(times, 0.05) / 2)
+        if self.has_outliers or not is_early.any():
+            return []
+        return [
+            f"The response in row {listed(study.frame.index[is_early], 5)} is far faster than the rest. "
+            "non_decision_time must lie below it, which distorts every estimate. Fit again with outliers=True."
+        ]
 
     def start(self, observed: Observed) -> dict[str, float]:
         fastest = np.nanquantile(observed["response_time"], 0.2 if self.has_outliers else 0)

@@ -15,7 +15,7 @@ from circpymc.errors import InputError
 from circpymc.models import parameters
 from circpymc.models.options import Options
 from circpymc.models.parameters import Parameter
-from circpymc.models.responses.response import Response, Tensors, biased, scale_points
+from circpymc.models.responses.response import Response, Tensors, biased, log_share, scale_points
 
 _FAR = 30.0
 # A pile stands this much higher than its neighbours, beyond what chance gives once in a thousand studies.
@@ -87,7 +87,7 @@ class Rating(Response):
             rated = pt.switch(is_end, _log_normal_tail(inner), -(inner**2) / 2 - pt.log(sigma) - np.log(2 * np.pi) / 2)
         if not pile:
             return rated
-        moved, left = pt.log1p(-pile[0]) + rated, pt.log(pile[0])
+        moved, left = pt.log1p(-pile[0]) + rated, log_share(pile[0])
         return pt.switch(from_end > 0.5 - 1e-9, left + pt.softplus(moved - left) if self.points else left, moved)
 
     def expected(self, *arguments: TensorVariable) -> dict[str, TensorVariable]:

@@ -44,10 +44,13 @@ class Response(ABC):
         belief leave the likelihood as it was. Mirrored trials are then computed once.
     is_averaged : bool
         Whether the log-density is linear in its one observation, so that a mean can stand for many trials.
+        This claim and the last are checked before they are used.
 
     Examples
     --------
-    See ``examples/custom_response.py``.
+    ``examples/custom_response.py`` defines ``BetaRating`` in 20 lines.
+
+    >>> cp.fit(ratings, "weighted_bayes", response=BetaRating())
     """
 
     name: ClassVar[str]
@@ -85,9 +88,18 @@ class Response(ABC):
         """What a trial's response says about that trial, for `latent_signals`."""
         return {}
 
+    def log_density_of_choice(self, observed: Any, *arguments: TensorVariable) -> TensorVariable:
+        """The log-likelihood of the trial's choice alone, by which fits of different responses are compared."""
+        red = self.expected(*arguments)["choice"]
+        return pt.log(pt.switch(observed.choice > 0.5, red, 1 - red))
+
     def start(self, observed: Observed) -> dict[str, float]:
         """Link-scale values near which sampling must begin, where not every value is possible."""
         return {}
+
+    def cautions(self, study: Study) -> list[str]:
+        """What in a study's responses would distort a fit, in sentences for its notes."""
+        return []
 
     @classmethod
     def suits(cls, study: Study) -> bool:
@@ -117,7 +129,7 @@ class Response(ABC):
 
         def log_density(value: TensorVariable, _: TensorVariable, *given: TensorVariable) -> TensorVariable:
             columns = [value] if len(names) == 1 else [value[..., i] for i in range(len(names))]
-            return for_every_trial(
+            return (1 if trials is None else trials) * for_every_trial(
                 lambda *each: self.log_density(namespace(names, each), *each[len(names) :]),
                 [*(pt.switch(pt.eq(each, _MISSING), np.nan, each) for each in columns), *given],
             )
@@ -149,6 +161,11 @@ _MISSING = -1e300
 def namespace(names: Sequence[str], values: Sequence[Any]) -> SimpleNamespace:
     """The first values as attributes."""
     return SimpleNamespace(**dict(zip(names, values, strict=False)))
+
+
+def log_share(share: TensorVariable) -> TensorVariable:
+    """The logarithm of a mixture's share. It stays finite where that is fixed at 0."""
+    return pt.log(share + np.float64(1e-300))
 
 
 def biased(belief: TensorVariable, values: Any) -> TensorVariable:
