@@ -4,8 +4,11 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 STAN := $(CURDIR)/.bench/stan
+WITH_STAN := micromamba run --prefix $(STAN) env CMDSTAN=$(STAN)/bin/cmdstan $(BIN)/python
+# Each script in studies/ is a target. ARGS names its parts: make calibration ARGS="pooled rating"
+STUDIES := $(subst _,-,$(filter-out __init__ shared,$(basename $(notdir $(wildcard studies/*.py)))))
 
-.PHONY: demo test lint bench bench-quick bench-wide calibration planning real-study
+.PHONY: demo test lint bench bench-quick bench-agreement bench-wide $(STUDIES)
 
 demo: .venv/.package
 	$(BIN)/circpymc example --out demo/example.csv --overwrite
@@ -20,15 +23,20 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench bench-quick: .venv/.bench | $(STAN)
-	micromamba run --prefix $(STAN) env CMDSTAN=$(STAN)/bin/cmdstan $(BIN)/python -m benchmarks \
-		$(if $(findstring quick,$@),--quick)
+bench: .venv/.bench | $(STAN)
+	$(WITH_STAN) -m benchmarks $(ARGS)
+
+bench-quick: .venv/.bench | $(STAN)
+	$(WITH_STAN) -m benchmarks --seeds 1 stan stan_pooled loo steps joint many_trials
+
+bench-agreement: .venv/.bench | $(STAN)
+	$(WITH_STAN) -m benchmarks.agreement $(ARGS)
 
 bench-wide: .venv/.package
-	$(BIN)/python -m benchmarks.wide
+	$(BIN)/python -m benchmarks.wide $(ARGS)
 
-calibration planning real-study: .venv/.package
-	$(BIN)/python -m studies.$(subst -,_,$@)
+$(STUDIES): %: .venv/.package
+	$(BIN)/python -m studies.$(subst -,_,$@) $(ARGS)
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Python 3.12 or later is needed."; exit 1; }

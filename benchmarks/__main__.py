@@ -1,28 +1,26 @@
-"""Run the benchmarks and print their ratios as a Markdown table."""
+"""Run benchmarks, and print their ratios as a Markdown table."""
 
-import argparse
 import os
 import platform
 import warnings
 
 from benchmarks.rows import Benchmarks
-from studies.shared import print_header, print_row
+from studies.shared import print_header, print_row, read_command, watched
 
-QUICK = ("stan", "stan_pooled", "loo", "scale")
-SLOW = ("stan_trials", "pymc", "sbc", "extensions", "simonsen")
-
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="one seed, and none of the slowest baselines")
-parser.add_argument("--only", nargs="+", choices=QUICK + SLOW)
-arguments = parser.parse_args()
-
-# Both sides are held to the same number of draws, at which neither need converge.
+command = read_command(
+    __doc__,
+    Benchmarks.PARTS,
+    seeds=(3, "runs of circpymc"),
+    peers=(1, "runs of each peer"),
+    length=(1.0, "a factor on the peers' draws"),
+)
+# A peer's run is only as long as its rate needs, and need not converge.
 warnings.simplefilter("ignore")
-benchmarks = Benchmarks(seeds=1 if arguments.quick else 3)
+benchmarks = Benchmarks(command.seeds, command.peers, command.length)
 print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 print_header("Work", "Against", "circpymc", "Other", "Ratio", "Target")
-for name in arguments.only or QUICK + SLOW * (not arguments.quick):
+for name in watched(command.parts):
     for row in getattr(benchmarks, name)():
-        is_met = row.fits_memory and (row.ratio >= row.target if row.target > 0 else row.ratio <= -row.target)
-        target = f"{'≥' if row.target > 0 else '≤'} {abs(row.target):g}×{'' if is_met else ' (missed)'}"
-        print_row(*row[:4], f"{row.ratio:,.1f}×", target)
+        print_row(*row.cells)
+        if row.remark:
+            print(f"<!-- {row.remark} -->", flush=True)

@@ -1,12 +1,13 @@
-"""The same posteriors, written as a PyMC user would write them."""
+"""The same posteriors, written as a PyMC user would write them, with α ≥ 1."""
 
 import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
-from benchmarks.measuring import CHAINS, CORES, least_ess, timed
+from benchmarks.measuring import CORES, Run, timed
 
 _CIRCULAR = {"w_self": (1, 1.5), "w_social": (1, 1.5), "alpha_self": (0, 1.5), "alpha_social": (0, 1.5)}
 
@@ -30,77 +31,65 @@ def _cells(study, collapse):
     )
 
 
-def _people(study, priors):
-    """Non-centred, correlated effects around each group's value."""
+def _population(priors, groups, people):
+    """Each group's values, and each person's non-centred, correlated effects."""
     mean, sd = np.transpose(list(priors.values()))
-    mu = pm.Normal("mu", mean, sd, shape=(len(study.groups), len(priors)))
+    mu = pm.Normal("mu", mean, sd, shape=(groups, len(priors)))
     cholesky, _, _ = pm.LKJCholeskyCov(
         "cholesky", n=len(priors), eta=2, sd_dist=pm.HalfNormal.dist(1, shape=len(priors))
     )
-    values = mu[study.group_of_participant] + pm.Normal("z", shape=(len(study.participants), len(priors))) @ cholesky.T
+    return mu, pm.Normal("z", shape=(people, len(priors))) @ cholesky.T
+
+
+def _people(study, priors):
+    mu, effects = _population(priors, len(study.groups), len(study.participants))
+    values = mu[study.group_of_participant] + effects
     return {name: values[:, i] for i, name in enumerate(priors)}
 
 
-def _belief(study, cells, values, agent, floor):
+def _belief(study, cells, values, agent):
     person, evidence, weights, loops = cells["person"].to_numpy(), [], [], []
     for name, source in study.evidence.items():
         evidence.append(cells[f"log_odds_{name}"].to_numpy())
         weights.append(values[f"w_{source.role}"][person])
-        if source.confidence is not None:
-            weights[-1] += values["confidence"][person] * cells[f"confidence_{name}"].to_numpy()
-        loops.append(_transform((floor + pt.exp(values[f"alpha_{source.role}"]))[person] * evidence[-1], weights[-1]))
+        loops.append(_transform((1 + pt.exp(values[f"alpha_{source.role}"]))[person] * evidence[-1], weights[-1]))
     if agent == "ci_loops":
         return sum(loops)
     return sum(_transform(each + sum(loops), weight) for each, weight in zip(evidence, weights, strict=True))
 
 
-def choices(study, agent, *, alpha_floor=1, bias=False, lapse=False, symptoms=None):
+def choices(study, agent, *, bias=False, lapse=False, symptoms=None):
     """A Binomial on each participant's evidence cells."""
     cells, priors = _cells(study, collapse=True), dict(_CIRCULAR)
-    wanted = {"confidence": ((0, 1), len(study.evidence) > 2), "bias": ((0, 1), bias), "lapse": ((-3, 1), lapse)}
+    wanted = {"bias": ((0, 1), bias), "lapse": ((-3, 1), lapse)}
     priors |= {name: prior for name, (prior, is_wanted) in wanted.items() if is_wanted}
     with pm.Model() as model:
         values, person = _people(study, priors), cells["person"].to_numpy()
         if symptoms is not None:
-            values["alpha_self"] += pm.Normal("slope") * (symptoms - symptoms.mean()) / symptoms.std()
-        logit = _belief(study, cells, values, agent, alpha_floor) + (values["bias"][person] if bias else 0)
+            values["alpha_self"] += pm.Deterministic("slope", pm.Normal("per_sd") / symptoms.std()) * (
+                symptoms - symptoms.mean()
+            )
+        logit = _belief(study, cells, values, agent) + (values["bias"][person] if bias else 0)
         rate = pm.math.sigmoid(values["lapse"])[person] if lapse else None
         chance = {"p": rate / 2 + (1 - rate) * pm.math.sigmoid(logit)} if lapse else {"logit_p": logit}
         pm.Binomial("red", cells["trials"].to_numpy(), **chance, observed=cells["red"].to_numpy())
     return model
 
 
-def ratings(study):
-    """A censored normal on each trial's logit."""
-    cells, edge = _cells(study, collapse=False), np.log(99)
-    logit = np.log(study.observed["rating"] / (1 - study.observed["rating"]))
+def carried_belief(given):
+    """`carried_belief.stan`'s model on that program's data: a `scan` over steps, with the sequences side by side."""
     with pm.Model() as model:
-        values = _people(study, _CIRCULAR | {"sigma": (0, 1)})
-        normal = pm.Normal.dist(
-            _belief(study, cells, values, "ci_loops", 1), pt.exp(values["sigma"])[cells["person"].to_numpy()]
+        mu, effects = _population(_CIRCULAR, given["C"], given["P"])
+        link = mu[given["condition"] - 1] + effects[given["person"] - 1]
+        trust, alpha = pm.math.sigmoid(link[:, 0]), 1 + pt.exp(link[:, 2])
+        beliefs = pytensor.scan(
+            lambda news, belief, trust, alpha: 2 * pt.arctanh(trust * pt.tanh(alpha * belief / 2)) + news,
+            sequences=_transform((1 + pt.exp(link[:, 3])) * given["evidence"], link[:, 1]),
+            outputs_info=pt.zeros(given["S"]),
+            non_sequences=[trust, alpha],
+            return_updates=False,
         )
-        pm.Censored(
-            "rating", normal, -edge, edge, observed=np.where(np.abs(logit) > edge - 1e-9, np.sign(logit) * edge, logit)
-        )
-    return model
-
-
-def response_times(study):
-    """PyMC has no Wiener density, so this borrows circpymc's, as an ordinary PyTensor graph."""
-    from circpymc.models.wiener import log_density
-
-    cells, times = _cells(study, collapse=False), study.observed["response_time"]
-    priors = _CIRCULAR | {"drift_scale": (0, 1), "boundary": (0, 1), "delay": (np.log(0.3), 0.5)}
-    with pm.Model() as model:
-        values = _people(study, priors)
-        scale, boundary, delay = (pt.exp(values[name])[cells["person"].to_numpy()] for name in list(priors)[4:])
-        signed = pt.as_tensor(times * (2 * study.observed["choice"] - 1))
-        pm.Potential(
-            "times", log_density(signed, scale * _belief(study, cells, values, "ci_loops", 1), boundary, delay)
-        )
-    start = np.zeros((len(study.groups), len(priors)))
-    start[:, -1] = np.log(times.min()) - 4
-    model.set_initval(model["mu"], start)
+        pm.Bernoulli("choice", logit_p=beliefs, observed=given["choice"])
     return model
 
 
@@ -110,25 +99,17 @@ def pooled_trials(study):
     with pm.Model() as model:
         values = {name: pm.Normal(name, *prior)[None] for name, prior in _CIRCULAR.items()}
         pm.Bernoulli(
-            "red", logit_p=_belief(study, cells, values, "ci_loops", 1), observed=study.observed["choice"].astype(int)
+            "red", logit_p=_belief(study, cells, values, "ci_loops"), observed=study.observed["choice"].astype(int)
         )
     return model
 
 
-def sample(model, seeds, draws):
-    """Return the seconds and least ESS of each seed's sampling. Compiling is not counted."""
+def sample(model, seeds, length, **tuning):
+    """A run for each seed. Compiling is not counted."""
     compiled, runs = nutpie.compile_pymc_model(model), []
+    settings = length._asdict() | tuning | {"cores": CORES, "progress_bar": False, "save_warmup": False}
     for seed in seeds:
-        seconds, trace = timed(
-            nutpie.sample,
-            compiled,
-            draws=draws,
-            tune=draws,
-            chains=CHAINS,
-            cores=CORES,
-            seed=seed,
-            progress_bar=False,
-            save_warmup=False,
-        )
-        runs.append((seconds, least_ess(trace.posterior[name] for name in ("mu", "cholesky_stds"))))
+        seconds, trace = timed(nutpie.sample, compiled, seed=seed, **settings)
+        found = {name: each.values for name, each in trace.posterior.data_vars.items()}
+        runs.append(Run.of(seconds, found["mu"], found["cholesky_stds"], found["cholesky_corr"], found.get("slope")))
     return runs

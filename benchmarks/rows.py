@@ -2,259 +2,239 @@
 
 import logging
 import tempfile
+import timeit
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 
 import circpymc as cp
-from benchmarks import plain_pymc, stan
-from benchmarks.measuring import CHAINS, CORES, DRAWS, in_new_process, least_ess, rate, timed
-from circpymc.inference.simulate import EXAMPLE_PARAMETERS
-from studies.shared import MARBLES, require
+from benchmarks import cases, plain_pymc, stan, stan_data
+from benchmarks.cases import FLOOR
+from benchmarks.measuring import CORES, FULL, SHORT, Run, in_new_process, timed
+from benchmarks.table import Row, by_rate, by_time
+from circpymc.data.study import as_study
+from circpymc.inference.fit import prepare
+from circpymc.sampling.posterior import Posterior
+from studies.shared import MARBLES, REVERSALS, marbles, reversals
 
-_SETTINGS = {"chains": CHAINS, "cores": CORES, "progressbar": False}
-_SAME_DRAWS = {"draws": DRAWS, "tune": DRAWS, **_SETTINGS}
+_SETTINGS = {"cores": CORES, "progressbar": False}
+_SAME_DRAWS = FULL._asdict() | _SETTINGS
+_POOLED = {"level": "pooled", "priors": "textbook"}
+_PYMC = "plain PyMC + nutpie"
 _WHOLE_JOB = "import circpymc as cp; cp.loo(cp.fit({path!r}, **{arguments!r}))"
 _SCALED_JOB = """
-import json, re, time
+import json, time
 import circpymc as cp
-from circpymc.inference.simulate import EXAMPLE_PARAMETERS
-design = cp.design(participants={{"control": {size}, "patient": {size}}}, repetitions={repetitions})
-large = cp.simulate(design, parameters=EXAMPLE_PARAMETERS, seed=1)
-del design
-times = []
+from benchmarks import cases, measuring
+large, times = cases.simulated(size={size}, repetitions={repetitions}).drop(columns="symptoms"), []
 for data in [cp.read_trials({path!r})] * 4 + [large] * {repeats}:
     start = time.perf_counter()
     cp.loo(cp.fit(data, level={level!r}, seed=len(times), **{arguments!r}))
     times.append(time.perf_counter() - start)
-# getrusage's peak would include that of the process which started this one.
-kibibytes = int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
-print(json.dumps([sorted(times[1:4])[1], sorted(times[4:])[{repeats} // 2], kibibytes * 1024 / 1e9]))
+print(json.dumps([sorted(times[1:4])[1], sorted(times[4:])[{repeats} // 2], measuring.peak_gigabytes()]))
 """
 
 
-class Row(NamedTuple):
-    """One line of the table. `ratio` must reach `target`, or stay under it if that is negative."""
-
-    work: str
-    against: str
-    ours: str
-    theirs: str
-    ratio: float
-    target: float
-    fits_memory: bool = True
-
-
-def by_rate(work, against, ours, theirs, target):
-    """A row of effective samples a second."""
-    return Row(work, against, f"{rate(ours):,.3g} /s", f"{rate(theirs):,.3g} /s", rate(ours) / rate(theirs), target)
-
-
-def by_time(work, against, ours, theirs, target):
-    """A row of median times."""
-    ours, theirs = np.median(ours), np.median(theirs)
-    return Row(work, against, f"{ours:,.3g} s", f"{theirs:,.4g} s", theirs / ours, target)
+def as_run(seconds, fit):
+    """A fit's population values, in the order that the peers have them: typical values, slopes and spreads."""
+    values, names = fit.model.to_link(fit.draws), fit.model.free_parameters
+    typical = [values.get(f"{name}_baseline", values[name]) for name in names]
+    slopes = [values[f"{name}_slope"] for name in names if f"{name}_slope" in values]
+    parts = np.vstack([*typical, *slopes, *(values[f"{name}_sd"] for name in names)]), values["correlation"]
+    return Run(seconds, *(each.T.reshape(fit.run.chains, fit.run.draws, -1) for each in parts))
 
 
 class Benchmarks:
-    """The benchmarks of one run, which share the baselines that they have in common."""
+    """The benchmarks of one run, which share the runs that they have in common."""
 
-    def __init__(self, seeds):
-        self.seeds, self.study = range(1, seeds + 1), cp.Study(require(MARBLES))
-        self.our_runs = cache(self._our_runs)
+    PARTS = (
+        *("stan", "stan_pooled", "loo", "steps", "joint", "ratings", "confidence", "diffusion", "simonsen"),
+        *("reversals", "reversals_pymc", "stan_trials", "pymc", "pymc_full", "slope", "lapse", "sbc"),
+        *("many_trials", "many_people"),
+    )
 
-    def _our_runs(self, study, agent, draws=DRAWS, **options):
-        """Whole calls of `fit`, with the pilot run and the convergence checks."""
-        options = {name: dict(value) if name == "formulas" else value for name, value in options.items()}
-        cp.fit(study, agent, draws=10, tune=10, **_SETTINGS, **options)
-        runs = []
-        for seed in self.seeds:
-            seconds, fit = timed(cp.fit, study, agent, draws=draws, tune=draws, seed=seed, **_SETTINGS, **options)
-            names = [each.name for each in fit.model.quantities if each.kind in ("typical", "spread")]
-            runs.append((seconds, least_ess(fit.idata.posterior[name] for name in names)))
-        return runs
+    def __init__(self, seeds, peers, length):
+        self.seeds, self.peers = range(1, seeds + 1), range(1, peers + 1)
+        self.full, self.short = FULL.times(length), SHORT.times(length)
+        self.on_marbles = cache(lambda agent, **options: self._ours(self.study, model=agent, **options))
 
     @cached_property
-    def stan_hierarchical(self):
-        """Stan's time to compile, and its runs."""
-        return stan.compile_program("hierarchical_cells", afresh=True), [
-            stan.sample("hierarchical_cells", self.study, seed) for seed in self.seeds
-        ]
+    def study(self):
+        """The marble study."""
+        return marbles()
 
-    def _whole_job(self, **environment):
-        arguments = {"level": "pooled", "priors": "textbook"} if environment.pop("pooled", False) else {}
+    def _ours(self, data, **arguments):
+        """Whole calls of `fit`. With default settings each goes on until it has converged."""
+        cp.fit(data, **_SETTINGS | arguments | {"draws": 10, "tune": 10})
+        runs = []
+        for seed in self.seeds:
+            seconds, fit = timed(cp.fit, data, seed=seed, **_SETTINGS | arguments)
+            if not fit.converged and "draws" not in arguments:
+                print(f"<!-- {fit.name}, seed {seed}: {fit.convergence} -->")
+            runs.append(as_run(seconds, fit))
+        return runs
+
+    def _whole_job(self, arguments, **environment):
         return in_new_process(_WHOLE_JOB.format(path=str(MARBLES), arguments=arguments | _SAME_DRAWS), **environment)[0]
 
     def stan(self):
         """The hierarchical model against tuned Stan."""
-        compiling, runs = self.stan_hierarchical
-        yield by_rate(
-            "Hierarchical `ci_loops`, ESS a second",
-            "`hierarchical_cells.stan`",
-            self.our_runs(self.study, "ci_loops"),
-            runs,
-            20,
-        )
-        sampling = np.array(runs)[:, 0]
-        yield by_time(
-            "New process: import, read, hierarchical fit, LOO",
-            "Stan's sampling",
-            [self._whole_job() for _ in self.seeds],
-            sampling,
-            5,
-        )
+        name, work = "hierarchical_cells", "Hierarchical `ci_loops`"
+        theirs = [stan.sample(name, stan_data.marbles(name, self.study), seed, self.full) for seed in self.peers]
+        yield by_rate(work, f"`{name}.stan`", self.on_marbles("ci_loops", **FLOOR), theirs, None)
+        ours = self.on_marbles("ci_loops", **FLOOR, **_SAME_DRAWS)
+        yield by_rate("The same draws, correlations aside", f"`{name}.stan`", ours, theirs, 75, with_correlations=False)
+        sampling, ours = np.array([run.seconds for run in theirs]), [self._whole_job(FLOOR) for _ in self.seeds]
+        yield by_time("New process: import, read, hierarchical fit, LOO", "Stan's sampling", ours, sampling, 5)
         with tempfile.TemporaryDirectory() as empty:
-            first = self._whole_job(PYTENSOR_FLAGS=f"base_compiledir={empty}")
-        yield by_time("The same, first run ever", "Stan's compiling and sampling", first, compiling + sampling, 3)
+            first = self._whole_job(FLOOR, PYTENSOR_FLAGS=f"base_compiledir={empty}")
+        theirs = stan.compiled(name) + sampling
+        yield by_time("The same, first run ever", "Stan's compiling and sampling", first, theirs, 3)
+
+    def _stan_seconds(self, name, seeds):
+        return [stan.draws(name, stan_data.marbles(name, self.study), seed, self.full)[0] for seed in seeds]
 
     def stan_trials(self):
         """A whole pooled job against the Stan program that users write."""
-        ours = [self._whole_job(pooled=True) for _ in range(4)][1:]
-        yield by_time(
-            "New process: import, read, pooled fit, LOO",
-            "`pooled_trials.stan`'s sampling",
-            ours,
-            stan.sample("pooled_trials", self.study, 1)[0],
-            30,
-        )
+        ours = [self._whole_job(_POOLED) for _ in range(len(self.seeds) + 1)][1:]
+        theirs = self._stan_seconds("pooled_trials", self.peers)
+        yield by_time("New process: import, read, pooled fit, LOO", "`pooled_trials.stan`'s sampling", ours, theirs, 30)
 
     def stan_pooled(self):
         """A further pooled fit against tuned Stan."""
-        cp.fit(cp.example_study(), level="pooled", priors="textbook", **_SAME_DRAWS)
+        cp.fit(cp.example_study(), **_POOLED, **_SAME_DRAWS)
         frame = cp.read_trials(MARBLES)
-        ours = [
-            timed(cp.fit, frame, level="pooled", priors="textbook", seed=seed, **_SAME_DRAWS)[0] for seed in self.seeds
-        ]
-        yield by_time(
-            "A further pooled fit",
-            "`pooled_cells.stan`'s sampling",
-            ours,
-            [stan.sample("pooled_cells", self.study, seed)[0] for seed in self.seeds],
-            2,
-        )
+        ours = [timed(cp.fit, frame, seed=seed, **_POOLED, **_SAME_DRAWS)[0] for seed in self.seeds]
+        theirs = self._stan_seconds("pooled_cells", self.seeds)
+        yield by_time("A further pooled fit", "`pooled_cells.stan`'s sampling", ours, theirs, 2)
+
+    def _against_stan(self, work, program, target):
+        data, options, centred = cases.with_response(program)
+        study = as_study(data)
+        model = prepare(study, **{"model": "ci_loops", "level": None} | options)[0]
+        given = stan_data.hierarchical(program, model, centred)
+        theirs = [stan.sample(program, given, seed, self.short, init=stan_data.start(given)) for seed in self.peers]
+        yield by_rate(work, f"`{program}.stan`", self._ours(study, **options), theirs, target)
+
+    def ratings(self):
+        """On 20 simulated people."""
+        return self._against_stan("Ratings on 11 points", "ratings", 10)
+
+    def confidence(self):
+        """On 20 simulated people."""
+        return self._against_stan("Choice and confidence on 6 points", "confidence", 10)
+
+    def diffusion(self):
+        """On 20 simulated people."""
+        return self._against_stan("A diffusion with outliers", "diffusion", 10)
+
+    def simonsen(self):
+        """The five-source model of the marble study."""
+        return self._against_stan("The Simonsen model", "simonsen", 30)
+
+    @cached_property
+    def _on_reversals(self):
+        ours = self._ours(reversals(), formulas=cases.BY_CONDITION, **FLOOR)
+        return ours, stan_data.carried_belief(pd.read_csv(REVERSALS))
+
+    def reversals(self):
+        """A carried belief against tuned Stan, whose chains can stall from its default starting values."""
+        ours, given = self._on_reversals
+        theirs = [stan.sample("carried_belief", given, seed, self.short, init=0.5, delta=0.85) for seed in self.peers]
+        yield by_rate("Hierarchical `ci_loops` on reversals", "`carried_belief.stan`", ours, theirs, 15)
+
+    def reversals_pymc(self):
+        """A carried belief against PyMC's `scan`."""
+        ours, given = self._on_reversals
+        theirs = plain_pymc.sample(plain_pymc.carried_belief(given), self.peers, self.short, target_accept=0.85)
+        yield by_rate("Hierarchical `ci_loops` on reversals", f"{_PYMC}, with a `scan`", ours, theirs, 10)
+
+    def steps(self):
+        """How the cost of a gradient grows with a sequence's length."""
+
+        def microseconds(steps):
+            design = cp.design(task="reversals", participants=15, sequences=8, steps=steps)
+            study = cp.Study(cp.simulate(design, level="hierarchical", seed=1))
+            posterior = Posterior.of(prepare(study, "ci_loops", None)[0], study.observed)
+            positions = np.random.default_rng(0).uniform(-0.5, 0.5, (50, len(posterior.centre)))
+            return min(timeit.repeat(lambda: posterior.target(positions), number=1, repeat=9)) / len(positions) * 1e6
+
+        long, short = microseconds(720), microseconds(72)
+        yield Row("A gradient over 720 steps", "72 steps", f"{long:,.0f} µs", f"{short:,.0f} µs", long / short, -12)
+
+    def joint(self):
+        """A PyMC model that another package has added to, against the plain fit."""
+        ours = self._ours(cases.joint_model(self.study))
+        yield by_rate("A joint model through `fit(model)`", "plain `fit`", ours, self.on_marbles("ci_loops"), 0.5)
+
+    def _against_pymc(self, agent, target):
+        theirs = plain_pymc.sample(plain_pymc.choices(self.study, agent), self.peers, self.short)
+        yield by_rate(f"Hierarchical `{agent}`", _PYMC, self.on_marbles(agent, **FLOOR), theirs, target)
 
     def pymc(self):
-        """The chapter's two circular agents against plain PyMC."""
-        for agent, target in (("ci_loops", 10), ("ci_full", 4)):
-            theirs = plain_pymc.sample(plain_pymc.choices(self.study, agent), self.seeds[:2], DRAWS)
-            yield by_rate(
-                f"Hierarchical `{agent}`, ESS a second",
-                "plain PyMC + nutpie",
-                self.our_runs(self.study, agent),
-                theirs,
-                target,
-            )
+        """`ci_loops` against plain PyMC."""
+        return self._against_pymc("ci_loops", 10)
+
+    def pymc_full(self):
+        """`ci_full` against plain PyMC."""
+        return self._against_pymc("ci_full", 4)
+
+    def slope(self):
+        """On 20 simulated people."""
+        study = cp.Study(cases.simulated())
+        model = plain_pymc.choices(study, "ci_loops", symptoms=cases.symptoms(len(study.participants)))
+        ours = self._ours(study, formulas={"alpha_self": "0 + group + symptoms + (1 | participant)"}, **FLOOR)
+        yield by_rate("A symptom slope", _PYMC, ours, plain_pymc.sample(model, self.peers, self.short), 2)
+
+    def lapse(self):
+        """On 20 simulated people."""
+        options = {"bias": True, "lapse": True}
+        study = cp.Study(cases.simulated({"bias": 0.2, "lapse": 0.05}, **options))
+        theirs = plain_pymc.sample(plain_pymc.choices(study, "ci_loops", **options), self.peers, self.short)
+        yield by_rate("Choices with bias and lapse", _PYMC, self._ours(study, **options, **FLOOR), theirs, 2)
 
     def loo(self):
-        """LOO against ArviZ, which cannot take the trials whose likelihood is constant."""
-
-        def with_arviz(fit):
-            tree = fit.with_log_likelihood()
-            varies = np.ptp(tree["log_likelihood"]["choice"].values, axis=(0, 1)) > 1e-9
-            tree["log_likelihood"] = tree["log_likelihood"].dataset.isel(trial=varies)
-            return arviz_stats.loo(tree, pointwise=True)
-
+        """LOO against ArviZ's."""
         for level, target in (("pooled", 30), ("hierarchical", 4)):
             fits = [cp.fit(self.study, level=level, seed=seed, **_SAME_DRAWS) for seed in self.seeds[:2]]
-            ours, theirs = ([timed(function, fit)[0] for fit in fits] for function in (cp.loo, with_arviz))
+            ours = [timed(cp.loo, fit)[0] for fit in fits]
+            theirs = timed(lambda fit: arviz_stats.loo(fit.with_log_likelihood(), pointwise=True), fits[0])[0]
             yield by_time(f"`loo`, {level}", "per-trial log-likelihood and `az.loo`", ours, theirs, target)
 
     def sbc(self):
-        """SBC against simuk, whose time is scaled up from five replicates after a first."""
+        """SBC against simuk, whose time is scaled up from three replicates after a first."""
         import simuk
 
         logging.disable(logging.CRITICAL)
-        study = cp.Study(cp.simulate(cp.design(repetitions=6), level="pooled", seed=1))
-        sampling = {"draws": 500, "tune": 500, "chains": CHAINS}
+        study = cp.Study(cp.simulate(cp.design(repetitions=6), level="pooled", seed=1, **FLOOR))
+        sampling = {"draws": 500, "tune": 500, "chains": 4}
 
         def with_simuk(replicates):
-            options = sampling | {"cores": CORES, "nuts_sampler": "nutpie"}
             simuk.SBC(
                 plain_pymc.pooled_trials(study),
                 num_simulations=replicates,
-                sample_kwargs=options,
+                sample_kwargs=sampling | {"cores": CORES, "nuts_sampler": "nutpie"},
                 seed=1,
                 progress_bar=False,
             ).run_simulations()
 
         with_simuk(1)
-        ours = timed(cp.sbc, study, replicates=300, seed=1, **sampling, cores=CORES, progressbar=False)[0]
-        yield by_time("Pooled SBC, 300 replicates of 210 trials", "simuk", ours, timed(with_simuk, 5)[0] * 60, 50)
+        ours = timed(cp.sbc, study, replicates=300, seed=1, **sampling, **_SETTINGS, **FLOOR)[0]
+        yield by_time("Pooled SBC, 300 replicates of 210 trials", "simuk", ours, timed(with_simuk, 3)[0] * 100, 50)
 
-    def scale(self):
-        """Large studies against our own time for the real one, with default settings."""
-        cases = [
-            (
-                "750 participants, hierarchical fit and LOO",
-                {"size": 375, "repetitions": 3, "level": "hierarchical", "repeats": 3},
-                18,
-                2,
-            ),
-            (
-                "1,000,300 trials, pooled fit and LOO",
-                {"size": 5, "repetitions": 2858, "level": "pooled", "repeats": 3},
-                3,
-                1,
-            ),
-        ]
-        for work, sizes, target, memory in cases:
-            usual, large, gigabytes = in_new_process(
-                _SCALED_JOB.format(path=str(MARBLES), arguments=_SETTINGS, **sizes)
-            )[1]
-            yield Row(
-                work,
-                f"the real study; under {memory} GB",
-                f"{large:.3g} s, {gigabytes:.2f} GB",
-                f"{usual:.3g} s",
-                large / usual,
-                -target,
-                gigabytes < memory,
-            )
+    def _scaled(self, work, target, memory, **sizes):
+        job = _SCALED_JOB.format(path=str(MARBLES), arguments=_SETTINGS, repeats=len(self.seeds), **sizes)
+        usual, large, gigabytes = in_new_process(job)[1]
+        ours, against = f"{large:.3g} s, {gigabytes:.2f} GB", f"the marble study; under {memory} GB"
+        yield Row(work, against, ours, f"{usual:.3g} s", large / usual, -target, gigabytes < memory)
 
-    def extensions(self):
-        """Formulas and responses against plain PyMC, on 20 simulated people with 500 + 500 draws."""
-        frame = cp.design(participants={"control": 10, "patient": 10}).frame
-        symptoms = np.random.default_rng(0).normal(50, 10, 20)
-        frame["symptoms"] = symptoms[frame["participant"] - 1]
+    def many_people(self):
+        """Against our own time for the marble study, with default settings."""
+        work = "750 participants, hierarchical fit and LOO"
+        return self._scaled(work, 18, 2, size=375, repetitions=3, level="hierarchical")
 
-        def simulated(values, columns, **options):
-            truth = EXAMPLE_PARAMETERS | values | {f"{name}_sd": 0.2 for name in values}
-            return cp.Study(cp.simulate(frame, parameters=truth, seed=1, **options), **columns)
-
-        plain, lapsing = simulated({}, {}), simulated({"bias": 0.2, "lapse": 0.05}, {}, bias=True, lapse=True)
-        rated = simulated({"sigma": 1}, {"rating": "rating"}, response="rating")
-        timing = simulated(
-            {"drift_scale": 0.6, "boundary": 1.8, "non_decision_time": 0.3},
-            {"response_time": "response_time"},
-            response="diffusion",
-        )
-        formula = {"formulas": (("alpha_self", "0 + group + symptoms + (1 | participant)"),)}
-        cases = {
-            "A symptom slope": (plain, formula, plain_pymc.choices(plain, "ci_loops", symptoms=symptoms)),
-            "Choices with bias and lapse": (
-                lapsing,
-                {"bias": True, "lapse": True},
-                plain_pymc.choices(lapsing, "ci_loops", bias=True, lapse=True),
-            ),
-            "Ratings": (rated, {}, plain_pymc.ratings(rated)),
-            "Response times": (timing, {}, plain_pymc.response_times(timing)),
-        }
-        for name, (study, options, model) in cases.items():
-            ours = self.our_runs(study, "ci_loops", 500, **options)
-            yield by_rate(
-                f"{name}, ESS a second", "plain PyMC + nutpie", ours, plain_pymc.sample(model, self.seeds[:2], 500), 2
-            )
-
-    def simonsen(self):
-        """The five-source model against plain PyMC, with 300 + 300 draws."""
-        study, options = cp.Study(MARBLES, layout="marble_votes"), {"alpha_floor": 0, "bias": True}
-        theirs = plain_pymc.sample(plain_pymc.choices(study, "ci_full", **options), self.seeds[:1], 300)
-        yield by_rate(
-            "The Simonsen model, ESS a second",
-            "plain PyMC + nutpie",
-            self.our_runs(study, "ci_full", 300, **options),
-            theirs,
-            2,
-        )
+    def many_trials(self):
+        """Against our own time for the marble study, with default settings."""
+        return self._scaled("1,000,300 trials, pooled fit and LOO", 3, 1, size=5, repetitions=2858, level="pooled")

@@ -2,76 +2,86 @@
 
 import json
 import os
-import shutil
+import re
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import CHAINS, CORES, least_ess, timed
+from benchmarks.measuring import CORES, Run, timed
 from studies.shared import ROOT, SHARED, require
 
-WORK = ROOT / ".bench" / "programs"
+OWN = ROOT / "benchmarks" / "programs"
+CACHE = ROOT / ".bench" / "programs"
+PROGRAMS = (
+    *("ratings", "confidence", "diffusion", "simonsen"),
+    *("hierarchical_cells", "carried_belief", "pooled_cells", "pooled_trials"),
+)
 
 
-def compile_program(name, *, afresh=False):
-    """Return the seconds that compiling takes."""
-    if "CMDSTAN" not in os.environ:
-        raise SystemExit("CMDSTAN must name CmdStan's folder. `make bench` installs it with micromamba.")
-    WORK.mkdir(parents=True, exist_ok=True)
-    if (WORK / name).exists() and not afresh:
-        return 0.0
-    shutil.copyfile(require(SHARED / "baselines" / f"{name}.stan"), WORK / f"{name}.stan")
-    command = ["make", "-s", "-C", Path(os.environ["CMDSTAN"]), "STANCFLAGS=--O1", WORK / name]
-    return timed(subprocess.run, command, check=True, capture_output=True)[0]
+def source(name):
+    """A program's text, with what it includes."""
+    path = OWN / f"{name}.stan"
+    text = (path if path.exists() else require(SHARED / "baselines" / path.name)).read_text()
+    return re.sub(r"^#include (\w+)\.stan\n", lambda found: source(found[1]), text, flags=re.MULTILINE)
 
 
-def stan_data(name, study):
-    """What a program reads: trials, pooled cells, or each participant's cells."""
-    trials = pd.DataFrame(
-        {
-            "ls": study.evidence["self"].log_odds,
-            "lo": study.evidence["social"].log_odds,
-            "y": study.observed["choice"].astype(int),
-        }
-    )
-    extra = {}
-    if name.startswith("hierarchical"):
-        trials["p"] = study.participant.codes + 1
-        extra = {"P": len(study.participants), "G": len(study.groups), "g": (study.group_of_participant + 1).tolist()}
-    if name.endswith("cells"):
-        trials = (
-            trials.groupby([column for column in trials if column != "y"])["y"].agg(y="sum", n="size").reset_index()
+def compiled(name):
+    """Compile a program unless it is in the cache, and return the processor seconds that compiling took."""
+    text, copy, record = source(name), CACHE / f"{name}.stan", CACHE / f"{name}.seconds"
+    if not (record.exists() and copy.read_text() == text):
+        if "CMDSTAN" not in os.environ:
+            raise SystemExit("CMDSTAN must name CmdStan's folder. `make bench` installs it with micromamba.")
+        CACHE.mkdir(parents=True, exist_ok=True)
+        record.unlink(missing_ok=True)
+        copy.write_text(text)
+        before = os.times()
+        command = ["make", "-s", "-C", os.environ["CMDSTAN"], "STANCFLAGS=--O1", CACHE / name]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        after = os.times()
+        record.write_text(
+            str(after.children_user + after.children_system - before.children_user - before.children_system)
         )
-    return {"N": len(trials), **trials.to_dict("list"), **extra}
+    return float(record.read_text())
 
 
-def sample(name, study, seed):
-    """Return the seconds and the least ESS of 1,000 + 1,000 draws in each chain."""
-    compile_program(name)
-    data, outputs = WORK / "data.json", [WORK / f"chain{i}.csv" for i in range(CHAINS)]
-    data.write_text(json.dumps(stan_data(name, study)))
+def draws(name, data, seed, length, *, init=2, delta=0.8):
+    """The seconds that sampling takes, and each variable's draws, of shape (chains, draws, ...)."""
+    compiled(name)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "data.json").write_text(json.dumps(data, default=lambda values: values.tolist()))
+        if isinstance(init, dict):
+            (folder / "init.json").write_text(json.dumps(init, default=lambda values: values.tolist()))
+            init = "init.json"
 
-    def chain(i):
-        arguments = [
-            "sample",
-            f"id={i + 1}",
-            "data",
-            f"file={data}",
-            "random",
-            f"seed={seed}",
-            "output",
-            f"file={outputs[i]}",
-        ]
-        subprocess.run([WORK / name, *arguments], check=True, capture_output=True)
+        def chain(i):
+            arguments = (
+                f"sample num_warmup={length.tune} num_samples={length.draws} adapt delta={delta} id={i + 1} "
+                f"data file=data.json init={init} random seed={seed} output file={i}.csv sig_figs=9"
+            )
+            subprocess.run([CACHE / name, *arguments.split()], check=True, capture_output=True, cwd=folder)
 
-    try:
         with ThreadPoolExecutor(CORES) as pool:
-            seconds, _ = timed(lambda: list(pool.map(chain, range(CHAINS))))
-        draws = [pd.read_csv(each, comment="#").filter(regex=r"^(mu|sigma|w|a)\.") for each in outputs]
-    finally:
-        for file in (data, *outputs):
-            file.unlink(missing_ok=True)
-    return seconds, least_ess([np.stack(draws)])
+            seconds, _ = timed(lambda: list(pool.map(chain, range(length.chains))))
+        tables = [pd.read_csv(folder / f"{i}.csv", comment="#") for i in range(length.chains)]
+    columns, values, variables = tables[0].columns.str.split("."), np.stack(tables), {}
+    for variable, (_, *last) in dict(zip(columns.str[0], columns, strict=True)).items():
+        own = values[..., columns.str[0] == variable]
+        variables[variable] = own.reshape(*own.shape[:2], *map(int, last), order="F")
+    return seconds, variables
+
+
+def sample(name, data, seed, length, **tuning):
+    """One run of a hierarchical program."""
+    seconds, found = draws(name, data, seed, length, **tuning)
+    spreads, root = (found["sigma"], found["C"]) if "C" in found else (found["spread"], found["chol"])
+    return Run.of(seconds, found["mu"], spreads, root @ root.swapaxes(-1, -2))
+
+
+if __name__ == "__main__":
+    for program in PROGRAMS:
+        print(f"{program}: {compiled(program):.0f} s", flush=True)

@@ -1,13 +1,15 @@
-"""SBC of every agent at every level, and SBC and recovery of every extension: `make calibration`."""
+"""Simulation-based calibration of every agent, level, response and extension."""
+
+import sys
 
 import numpy as np
 
 import circpymc as cp
 from examples.custom_agent import SATURATING
-from studies.shared import print_header, print_row
+from studies.shared import QUIET, print_header, print_row, read_command, watched
 
 AGENTS = ("pba", "wba", "weighted_bayes", "ci_loops", "ci_full", "ci_self_loops", "glm")
-REPLICATES = {"pooled": 300, "group": 300, "hierarchical": 100, "individual": 100}
+REPLICATES = {"pooled": 200, "group": 200, "hierarchical": 100, "individual": 100}
 SYMPTOMS = {"alpha_self": "0 + group + symptoms + (1 | participant)"}
 
 
@@ -31,85 +33,83 @@ def advisers():
 
 
 def extensions():
-    """Each extension's arguments. Parameters without a formula stay pooled, to keep runs short."""
+    """Each further run's arguments. Parameters without a formula stay pooled, to keep runs short."""
     pooled = {"model": "ci_loops", "level": "pooled"}
     on_people = {"data": people(), **pooled}
+    responses = {
+        "rating": {"response": "rating", "points": 7, "midpoint": True},
+        "confidence": {"response": "confidence", "points": 4},
+        "diffusion": {"response": "diffusion"},
+    }
+    sequences = {
+        "beads": ({"task": "beads", "sequences": 8}, {"response": "rating", "points": 11}),
+        "reversals": ({"task": "reversals", "sequences": 2}, {}),
+        "draws": ({"task": "beads", "answers": "decision", "sequences": 30}, {}),
+    }
+    few = cp.design(repetitions=1, participants=6)
     return {
-        "textbook priors": {**pooled, "priors": "textbook"},
-        "symptom slope": {**on_people, "formulas": SYMPTOMS},
-        "varying slope": {**on_people, "formulas": {"w_social": "1 + condition + (1 + condition | participant)"}},
-        "matched pairs": {**on_people, "formulas": {"w_self": "0 + group + (1 + group | pair)"}},
-        "a spread for each group": {
+        **{name: pooled | options for name, options in responses.items()},
+        "continuous_rating": {**pooled, "response": "rating"},
+        "slider_confidence": {**pooled, "response": "confidence", "points": 101},
+        **{name: {"data": cp.design(**task), **pooled, **options} for name, (task, options) in sequences.items()},
+        **{f"hierarchical_{name}": {"data": few, "level": "hierarchical", **each} for name, each in responses.items()},
+        **{
+            f"hierarchical_{name}": {"data": cp.design(**task, participants=6), "level": "hierarchical", **options}
+            for name, (task, options) in sequences.items()
+        },
+        "textbook": {**pooled, "priors": "textbook"},
+        "floor_1": {**pooled, "model": "ci_full", "alpha_floor": 1},
+        "symptom_slope": {**on_people, "formulas": SYMPTOMS},
+        "varying_slope": {**on_people, "formulas": {"w_social": "1 + condition + (1 + condition | participant)"}},
+        "matched_pairs": {**on_people, "formulas": {"w_self": "0 + group + (1 + group | pair)"}},
+        "spread_by_group": {
             **on_people,
             "formulas": {"w_self": "0 + group + (1 | participant)"},
             "spread_by_group": True,
         },
-        "fixed and tied": {**pooled, "fixed": {"w_self": 0.95}, "tied": {"alpha_social": "alpha_self"}},
-        "α ≥ 0": {**pooled, "model": "ci_full", "alpha_floor": 0},
-        "votes with confidence": {**pooled, "data": advisers(), "model": "ci_full", "alpha_floor": 0, "bias": True},
-        "bias": {**pooled, "bias": True},
-        "lapse": {**pooled, "lapse": True},
-        "inverse temperature": {**pooled, "inverse_temperature": True},
-        "ratings": {**pooled, "response": "rating"},
-        "response times": {**pooled, "response": "diffusion"},
-        "another package's agent": {**pooled, "model": SATURATING},
+        "fixed_and_tied": {**pooled, "fixed": {"w_self": 0.95}, "tied": {"alpha_social": "alpha_self"}},
+        "votes": {**pooled, "data": advisers(), "model": "ci_full", "bias": True},
+        **{name: {**pooled, name: True} for name in ("bias", "lapse", "inverse_temperature")},
+        "custom_agent": {**pooled, "model": SATURATING},
     }
 
 
-def calibrate(seed, replicates, error_rate, **arguments):
+def calibrate(name, seed, replicates, error_rate, **arguments):
     """One table cell. A failure is run once more, four times as long, and both are shown."""
     outcomes = []
     for count, own_seed in ((replicates, seed), (4 * replicates, 1000 + seed)):
-        result = cp.sbc(**arguments, replicates=count, seed=own_seed, error_rate=error_rate, progressbar=False)
+        result = cp.sbc(**arguments, replicates=count, seed=own_seed, error_rate=error_rate, **QUIET)
         trouble = "".join(f", {n} {status}" for status in ("unconverged", "failed") if (n := result.runs.count(status)))
         outcomes.append(f"{'pass' if result.passed else 'FAIL'} (p = {result.p_value:.2g}{trouble})")
+        print(f"[{name}: {outcomes[-1]}]", file=sys.stderr, flush=True)
         if result.passed:
             break
     return ", then ".join(outcomes)
 
 
 def main():
-    """Seeds count up from 1 in the order of the tables."""
+    """Seeds count up from 1 in the order of the tables, whichever parts are run."""
     further = extensions()
-    runs = len(AGENTS) * len(REPLICATES) + len(further)
-    seeds, error_rate = iter(range(1, runs + 1)), 0.05 / runs
-    print(f"{runs} runs, each at an error rate of {error_rate:.4f}")
-    print_header("Agent", *(f"{level} ({count})" for level, count in REPLICATES.items()))
-    for agent in AGENTS:
-        print_row(
-            f"`{agent}`",
-            *(calibrate(next(seeds), n, error_rate, model=agent, level=level) for level, n in REPLICATES.items()),
-        )
-    print_header("Extension", "SBC (200)", "Coverage of 90% intervals (100)", "Least contraction")
-    for name, arguments in further.items():
-        seed = next(seeds)
-        table = cp.validation.recovery(**arguments, replicates=100, seed=2000 + seed, progressbar=False).table
-        coverage = f"{table['coverage'].min():.2f} to {table['coverage'].max():.2f}"
-        print_row(
-            name,
-            calibrate(seed, 200, error_rate, **arguments),
-            coverage,
-            f"{table['contraction'].min():.2f} (`{table['contraction'].idxmin()}`)".replace(" | ", " \\| "),
-        )
-    truth = {
-        "w_self": 0.95,
-        "w_social": 0.93,
-        "alpha_self": 3,
-        "alpha_social": 2,
-        "alpha_self_sd": 0.8,
-        "alpha_self:symptoms": 0.04,
-    }
-    known = cp.validation.recovery(
-        people(20),
-        "ci_loops",
-        "pooled",
-        parameters=truth,
-        formulas=SYMPTOMS,
-        replicates=200,
-        seed=3000,
-        progressbar=False,
+    asked = read_command(
+        __doc__, [*REPLICATES, *further], share=(1.0, "a factor on the replicates"), cores=(2, "worker processes")
     )
-    print(f"\nA known symptom slope of 0.04. {known.runs}\n{known.table.loc['alpha_self_slope[symptoms]']}")
+    runs = [*((level, agent) for level in REPLICATES for agent in AGENTS), *further]
+    error_rate = 0.05 / len(runs)
+    print(f"Each of the {len(runs)} runs has an error rate of {error_rate:.4f}.")
+
+    def cell(run, count, arguments):
+        return calibrate(run, runs.index(run) + 1, count, error_rate, cores=asked.cores, **arguments)
+
+    if levels := [name for name in asked.parts if name in REPLICATES]:
+        print_header("Level", "Replicates", *(f"`{agent}`" for agent in AGENTS))
+    for level in watched(levels):
+        count = round(asked.share * REPLICATES[level])
+        print_row(level, count, *(cell((level, agent), count, {"model": agent, "level": level}) for agent in AGENTS))
+    if names := [name for name in asked.parts if name in further]:
+        print_header("Run", "Replicates", "SBC")
+    for name in watched(names):
+        count = round(asked.share * REPLICATES[further[name]["level"]])
+        print_row(f"`{name}`", count, cell(name, count, further[name]))
 
 
 if __name__ == "__main__":

@@ -1,25 +1,75 @@
-"""The real study's figures that the docs quote: `make real-study`."""
+"""Whether the real studies converge with default settings, and their figures that the docs quote."""
 
 import time
+import warnings
+from functools import cache, partial
 
 import circpymc as cp
-from studies.shared import MARBLES, require
+from circpymc.models import AGENTS, LEVELS
+from studies.shared import QUIET, dots, faces, marbles, print_header, print_row, read_command, reversals, watched
+
+STUDIES = {"marbles": marbles, "reversals": reversals}
+RESPONSES = {
+    "dots_rating": partial(dots, rating=cp.Scale("confidence", 0, 100, of_choice=True)),
+    "reversals_confidence": partial(reversals, confidence=cp.Scale("confidence", 1, 2)),
+    "faces_times": partial(faces, 40, response_time="rt", time_unit="ms"),
+}
+
+
+def fitted(name, study, *model, **options):
+    """Fit with default settings, and print the fit's row."""
+    start = time.perf_counter()
+    fit = cp.fit(study, *model, seed=1, **options, **QUIET)
+    verdict = "yes" if fit.converged else "NO: " + " ".join(fit.convergence.problems)
+    print_row(name, fit.name, verdict, fit.run.attempt, f"{time.perf_counter() - start:.1f}")
+    return fit
+
+
+def header():
+    """Begin a table of `fitted` rows."""
+    print_header("Study", "Model", "Converged", "Runs", "Seconds")
+
+
+@cache
+def plain(name, agent, level):
+    """A fit that several parts use."""
+    return fitted(name, STUDIES[name](), agent, level)
+
+
+def every_agent(name, level):
+    """Each agent that suits a study, and at the hierarchical level their ranking."""
+    header()
+    agents = [agent.name for agent in AGENTS.values() if name == "marbles" or not agent.needs_counts]
+    fits = {agent: plain(name, agent, level) for agent in agents}
+    if level == "hierarchical":
+        print(f"\n{cp.compare(fits)}", flush=True)
+
+
+def response(name):
+    """A richer response, hierarchically, with its predictive check."""
+    header()
+    fit = fitted(name, RESPONSES[name]())
+    print(f"\n{fit}\n\n{cp.ppc(fit)}", flush=True)
+
+
+def simonsen():
+    """The Simonsen model, ranked beside the chapter's models and the regression."""
+    header()
+    fits = {"Simonsen": fitted("marbles", marbles(layout="marble_votes"), "ci_full", bias=True)}
+    for level in ("pooled", "group", "hierarchical"):
+        for agent in ("weighted_bayes", "ci_loops", "ci_full", "glm"):
+            fits[f"{agent} ({level})"] = plain("marbles", agent, level)
+    print(f"\n{cp.contrasts(fits['Simonsen']).round(3).to_string()}\n\n{cp.compare(fits)}", flush=True)
+    print(cp.compare_levels(fits["ci_loops (hierarchical)"], **QUIET), flush=True)
 
 
 def main():
-    """Fit the Simonsen model, and rank it beside the chapter's models and Bambi's regression."""
-    study, quiet = cp.Study(require(MARBLES)), {"seed": 1, "progressbar": False}
-    start = time.perf_counter()
-    simonsen = cp.fit(cp.Study(MARBLES, layout="marble_votes"), "ci_full", alpha_floor=0, bias=True, **quiet)
-    print(f"Simonsen model: {time.perf_counter() - start:.0f} s; {simonsen.run}; {simonsen.convergence}")
-    print(cp.contrasts(simonsen).round(3).to_string(), flush=True)
-    fits = {"Simonsen": simonsen}
-    for level in ("pooled", "group", "hierarchical"):
-        for agent in ("weighted_bayes", "ci_loops", "ci_full"):
-            fits[f"{agent} ({level})"] = cp.fit(study, agent, level, **quiet)
-        fits[f"Bambi ({level})"] = cp.fit(study, "glm", level, sampler="bambi", **quiet)
-    print(cp.compare(fits))
-    print(cp.compare_levels(fits["ci_loops (hierarchical)"], progressbar=False))
+    """Run the parts that are named, or all."""
+    parts = {f"{name}_{level}": partial(every_agent, name, level) for name in STUDIES for level in LEVELS}
+    parts |= {name: partial(response, name) for name in RESPONSES} | {"simonsen": simonsen}
+    warnings.simplefilter("ignore", cp.ConvergenceWarning)
+    for name in watched(read_command(__doc__, parts).parts):
+        parts[name]()
 
 
 if __name__ == "__main__":

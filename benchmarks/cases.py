@@ -1,0 +1,55 @@
+"""The studies and models that are timed."""
+
+import numpy as np
+import pymc as pm
+
+import circpymc as cp
+from circpymc.inference.simulate import EXAMPLE_PARAMETERS
+from studies.shared import marbles
+
+TIMING = {"drift_scale": 0.6, "boundary": 1.8, "non_decision_time": 0.3}
+SIMONSEN = {"model": "ci_full", "bias": True}
+BY_CONDITION = {
+    f"{kind}_{source}": "0 + condition + (1 | participant)"
+    for kind in ("w", "alpha")
+    for source in ("prior", "evidence")
+}
+# The baselines that are kept with the real studies have this floor, and so do the example's parameters.
+FLOOR = {"alpha_floor": 1}
+
+
+def symptoms(people):
+    """A score for each person."""
+    return np.random.default_rng(0).normal(50, 10, people)
+
+
+def simulated(values=None, *, size=10, repetitions=3, is_distinct=False, **options):
+    """Two groups of `size`, on the marble design or with a new value of evidence on every trial."""
+    frame = cp.design(participants={"control": size, "patient": size}, repetitions=repetitions).frame
+    if is_distinct:
+        own, others = np.random.default_rng(0).normal(0, 1.5, (2, len(frame)))
+        frame = frame[["participant", "group"]].assign(lSelf=own, lOthers=others)
+    frame = frame.assign(symptoms=symptoms(2 * size)[frame["participant"] - 1])
+    truth = EXAMPLE_PARAMETERS | (values or {}) | {f"{name}_sd": 0.2 for name in values or ()}
+    return cp.simulate(frame, parameters=truth, seed=1, keep="symptoms", **FLOOR, **options)
+
+
+def with_response(program):
+    """The study for a Stan program, its model's options, and the parameters that Stan does best to centre."""
+    if program == "ratings":
+        return simulated({"sigma": 1}, response="rating", points=11), {"midpoint": False}, ["sigma"]
+    if program == "confidence":
+        return simulated({f"gap_{i + 1}": 0.7 for i in range(5)}, response="confidence", points=6), {}, []
+    if program == "diffusion":
+        return simulated(TIMING | {"outlier_rate": 0.03}, response="diffusion"), {}, list(TIMING)[1:]
+    return marbles(layout="marble_votes"), SIMONSEN, []
+
+
+def joint_model(study):
+    """That of `examples/downstream_model.py`: a measure of each person that tracks their α_self."""
+    volume = np.random.default_rng(0).normal(size=len(study.participants))
+    with cp.models.build_model(study, collapse=True) as model:
+        overcounting = pm.math.log(model["alpha_self_participant"])
+        centred = overcounting - overcounting.mean()
+        pm.Normal("volume", pm.Normal("slope") * centred, observed=volume, dims="participant")
+    return model
