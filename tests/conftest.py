@@ -2,6 +2,7 @@ import json
 from functools import cache
 
 import pandas as pd
+import pytensor
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -70,3 +71,10 @@ def reversals():
 @pytest.fixture(scope="session")
 def reversals_reference():
     return json.loads(_shared(SHARED / "reference" / "reversals.json").read_text())
+
+
+@pytest.fixture
+def uncompiled():
+    """The general path then runs PyTensor's Python operations, since Numba takes half a minute for a large graph."""
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield

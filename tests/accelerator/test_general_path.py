@@ -39,7 +39,7 @@ def sequences():
         (sequences, {"agent": "weighted_bayes", "level": "individual"}),
     ],
 )
-def test_both_paths_give_one_density_and_the_same_values_for_any_cells(make, options):
+def test_both_paths_give_one_density_and_the_same_values_for_any_cells(make, options, uncompiled):
     rng, options = np.random.default_rng(0), {"agent": "pba", "level": "hierarchical"} | options
     fast, general = (posterior_of(make(), kernel=each, **options) for each in (True, False))
     positions = rng.normal(size=(3, fast.target.size))
@@ -127,6 +127,7 @@ def test_any_damage_to_the_cache_is_mended_by_compiling(cache):
         ("aarch64-unknown-linux-gnu", b"\x7fELF"),
         ("x86_64-pc-windows-msvc", b"\x64\x86"),
     ],
+    ids=["macOS", "Linux", "Windows"],
 )
 def test_code_is_emitted_for_other_platforms(triple, magic):
     binding.initialize_all_targets()
@@ -142,5 +143,5 @@ def test_code_is_emitted_for_other_platforms(triple, magic):
     parsed.verify()
     assert machine.emit_object(parsed).startswith(magic)
     outside = {each.name for each in parsed.functions if each.is_declaration and not each.name.startswith("llvm.")}
-    assert outside <= {"malloc", "calloc", "free", "erf", "erfc", "lgamma"}
+    assert outside <= {"malloc", "free"}
     assert "llvm.x86" not in str(module)

@@ -47,7 +47,7 @@ def test_the_added_density_shapes_the_posterior_as_quadrature_says(trials):
 
 def several_kinds(model):
     people = model["p_participant"]
-    pm.StudentT("a", 4, pm.Normal("b") * people, pm.LogNormal("c"), observed=np.arange(4.0))
+    pm.StudentT("a", 4, mu=pm.Normal("b") * people, sigma=pm.LogNormal("c"), observed=np.arange(4.0))
     pm.Bernoulli("d", pm.Beta("e", 2, 3) * people, observed=[0, 1, 1, 0])
     pm.Normal("f", pm.Uniform("g", 0, model["p_sd"]) * pm.Data("h", np.arange(2.0)), observed=[0.2, 0.3])
 
@@ -58,7 +58,7 @@ def matrices(model):
 
 
 @pytest.mark.parametrize("extend", [several_kinds, matrices])
-def test_the_extended_density_and_gradient_are_pymcs(extend):
+def test_the_extended_density_and_gradient_are_pymcs(extend, uncompiled):
     with build_model(small_study(2), "pba", "hierarchical", priors="textbook") as built:
         extend(built)
     origin, addition, rng = origin_of(built), Addition(built), np.random.default_rng(0)
@@ -172,13 +172,17 @@ def test_another_samplers_draws_become_a_fit(trials, fitted):
         cp.Fit.from_pymc(model, changed("posterior", x=idata.posterior["x"] + idata.posterior["chain"]))
     with pytest.warns(cp.ConvergenceWarning, match="diverged"):
         cp.Fit.from_pymc(model, changed("sample_stats", diverging=idata.sample_stats["energy"] > 0))
-    with pytest.raises(cp.InputError, match="not of this model"):
-        cp.Fit.from_pymc(build_model(trials, "pba", "pooled"), idata)
-    with pytest.raises(cp.InputError, match="The posterior lacks"):
-        cp.Fit.from_pymc(build_model(trials, "wba", "group"), idata)
-    with pytest.raises(cp.InputError, match="other responses"):
-        cp.Fit.from_pymc(build_model(trials.assign(choice=trials.choice.values[::-1]), "pba", "group"), idata)
-    with pytest.raises(cp.InputError, match="'x'"):
+    reversed_trials = trials.assign(choice=trials.choice.values[::-1])
+    for rows, level, more, message in (
+        (trials, "pooled", "", "not of this model"),
+        (trials, "group", "z", "The posterior lacks 'z'"),
+        (reversed_trials, "group", "", "other responses"),
+    ):
+        with build_model(rows, "pba", level) as other:
+            pm.Normal("y", pm.Normal("x") + (pm.Normal(more) if more else 0), observed=2.0)
+        with pytest.raises(cp.InputError, match=message):
+            cp.Fit.from_pymc(other, idata)
+    with pytest.raises(cp.InputError, match="'x', 'y', which this one lacks"):
         cp.Fit.from_pymc(build_model(trials, "pba", "group"), idata)
 
 

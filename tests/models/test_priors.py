@@ -12,6 +12,10 @@ PRIORS = {
     "textbook": ("textbook", stats.beta(2, 2).pdf),
     "own": ({"p": Prior("Beta", alpha=20, beta=3)}, stats.beta(20, 3).pdf),
     "narrower": ({"p": Prior("Uniform", lower=0.6, upper=0.7)}, stats.uniform(0.6, 0.1).pdf),
+    "own bounds": (
+        {"p": Prior("TruncatedNormal", mu=0.3, sigma=0.2, lower=0.1, upper=0.9)},
+        stats.truncnorm(-1, 3, 0.3, 0.2).pdf,
+    ),
     "truncated": ({"p": Prior("Gamma", alpha=3, beta=9, upper=1)}, stats.gamma(3, scale=1 / 9).pdf),
 }
 
@@ -63,6 +67,7 @@ def test_correlations_have_the_lkj_marginal(trials, eta):
         ({"w_self_sd": Prior("HalfNormal", scale=1)}, "not valid"),
         ({"w_self_sd": Prior("Normal", mu=3, sd=0.001, lower=0)}, "has no 'sd'. Use 'mu', 'sigma'"),
         ({"w_self_sd": Prior("Exponential", rate=3)}, "has no 'rate'"),
+        ({"w_self_sd": Prior("Gamma", alpha=2, beta=1, mu=9)}, "settled without 'mu'"),
         ({"w_self": Prior("sample")}, "prior family"),
         ({"w_self": 0.7}, "bambi.Prior"),
         ({"correlation": Prior("Normal", mu=0)}, "LKJ"),

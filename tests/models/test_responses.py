@@ -212,7 +212,8 @@ def test_anticipations_and_times_of_minutes_leave_a_diffusion_where_it_was():
     spoilt = rng.choice(len(raw), 35, replace=False)
     raw.loc[spoilt, "ms"] = np.r_[rng.uniform(0, 250, 32), 60_000, 200_000, 900_000]
     raw.loc[spoilt, "choice"] = rng.integers(2, size=35)
-    before, after = (cp.fit(cp.Study(each, response_time="ms", time_unit="ms"), **QUIET) for each in (clean, raw))
+    studies = [cp.Study(each, response_time="ms", time_unit="ms") for each in (clean, raw)]
+    before, after = (cp.fit(each, fixed={"w_self": 0.9, "w_social": 0.8}, **QUIET) for each in studies)
     moved = (after.summary()["median"] - before.summary()["median"]) / before.summary()["sd"]
     assert (moved.drop("outlier_rate").abs() < 1).all()
     p_outlier = cp.analysis.latent_signals(after)["p_outlier"]

@@ -216,13 +216,12 @@ def test_the_example_of_learning_whom_to_trust_follows_the_delta_rule():
 
 
 def test_the_example_of_a_hierarchical_gaussian_filter_agrees_with_pyhgf():
-    from pyhgf.model import Network
+    from pyhgf.model import HGF
 
     steps = cp.design(task="reversals", sequences=1).all_rows.assign(choice=1)
     study = beads(steps, sources={"evidence": cp.Bead("bead", "ratio")})
     found = signals(study, example("gaussian_filter")["FILTER"], {"omega": -2.0})
-    network = Network().add_nodes(kind="binary-state")
-    network = network.add_nodes(value_children=0, mean=0.0, precision=1.0, tonic_volatility=-2.0)
-    theirs = network.input_data(steps.bead.to_numpy(float)).node_trajectories[1]
+    network = HGF(2, "binary", initial_mean={"1": 0, "2": 0.0}, initial_precision={"1": 0, "2": 1.0}, tonic_volatility={"2": -2.0})
+    theirs = network.input_data(steps.bead.to_numpy(float)).node_trajectories[2]
     np.testing.assert_allclose(found["belief"], theirs["mean"], atol=1e-4)
     np.testing.assert_allclose(1 / found["state_variance"][1:], theirs["precision"][:-1], rtol=1e-4)

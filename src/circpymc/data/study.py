@@ -399,7 +399,12 @@ class Study:
         return np.arange(len(self)) if self.sequences is None else self.sequences.of_trial
 
     def as_design(self) -> "Study":
-        """The same trials with no responses. Sequences keep which steps are answered; in draws to decision, any."""
+        """The same trials with no responses. Sequences keep which steps are answered; in draws to decision, any.
+
+        Examples
+        --------
+        >>> cp.simulate(study.as_design(), seed=1)
+        """
         columns, trials = self.columns, self._trials
         frame = responses.without_responses(self.all_rows, columns)
         if columns.draws_to_decision:
@@ -448,7 +453,12 @@ class Study:
         return self.steps._changed(frame=frame, columns=columns)._answered(self._trials, observed)
 
     def to_frame(self) -> pd.DataFrame:
-        """`all_rows`, indexed like the user's, in a frame that `Study` and `fit` read with no arguments."""
+        """`all_rows`, indexed like the user's, in a frame that `Study` and `fit` read with no arguments.
+
+        Examples
+        --------
+        >>> study.to_frame().query("participant <= 10")
+        """
         return remember_columns(self.all_rows.set_axis(self.steps.index), self.columns)
 
 

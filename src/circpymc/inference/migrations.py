@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from circpymc.models.priors import known_arguments
+from circpymc.models.priors import Distribution, ignored_arguments, known_arguments
 
 
 def specification(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,9 +20,11 @@ def specification(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_fitted(prior: Mapping[str, Any]) -> dict[str, Any]:
-    """PyMC ignored the arguments that it did not know."""
+    """PyMC ignored the arguments that it did not know, or did not need."""
     known = [*known_arguments(prior["family"]), "lower", "upper"]
-    return {**prior, "arguments": {name: value for name, value in prior["arguments"].items() if name in known}}
+    arguments = {name: value for name, value in prior["arguments"].items() if name in known}
+    ignored = ignored_arguments(Distribution(prior["family"], tuple(arguments.items())))
+    return {**prior, "arguments": {name: value for name, value in arguments.items() if name not in ignored}}
 
 
 def description(stored: Mapping[str, Any], statistics: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -167,6 +167,10 @@ class Fit:
         -------
         DataFrame
             One row for each value, labelled as in ``alpha_self[patient]``.
+
+        Examples
+        --------
+        >>> fit.summary(0.95).loc["alpha_self[patient]"]
         """
         asked = [each for each in self.model.quantities if participants or each.kind != "participant"]
         shown = self.model.headline if participants is None else asked
@@ -208,6 +212,10 @@ class Fit:
         -------
         DataFrame
             One row for each trial: ``p_red`` (the posterior mean), ``p_red_lower``, ``p_red_upper``.
+
+        Examples
+        --------
+        >>> fit.predict(cp.design(participants={"patient": 1}), participants="typical")
         """
         rng = np.random.default_rng(self.run.seed if seed is None else fresh_seed(seed))
         target = prediction.target(self.model, self.state, trials, participants, rng)
@@ -221,6 +229,10 @@ class Fit:
         Returns
         -------
         xarray.DataTree
+
+        Examples
+        --------
+        >>> az.loo(fit.with_log_likelihood())
         """
         return self.with_groups("log_likelihood")
 
@@ -276,6 +288,10 @@ class Fit:
         Returns
         -------
         Path
+
+        Examples
+        --------
+        >>> cp.load(fit.save("fit.nc"))
         """
         return storage.write(path, self.model, self.sample, self.idata, self.versions)
 

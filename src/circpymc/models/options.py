@@ -45,6 +45,10 @@ class Options:
         Whether a diffusion's trial may be a coin flip at any time.
     kernel : bool
         False takes the general path, on which PyTensor compiles everything. It is much slower.
+
+    Examples
+    --------
+    >>> cp.fit(trials, fixed={"w_self": 1}, formulas={"alpha_self": "0 + group + symptoms"}, lapse=True)
     """
 
     formulas: Mapping[str, str] = field(default_factory=dict)

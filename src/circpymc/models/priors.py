@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from circpymc.accelerator.computation import apply
@@ -199,7 +200,15 @@ def user_prior(key: str, distribution: Distribution, allowed: Link, link: Link =
 def known_arguments(family: str) -> list[str]:
     """Those that a PyMC distribution uses. It swallows any other."""
     arguments = inspect.signature(Distribution(family, ()).split()[0].dist).parameters.values()
-    return [each.name for each in arguments if each.kind == each.POSITIONAL_OR_KEYWORD]
+    return [each.name for each in arguments if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+
+
+def ignored_arguments(distribution: Distribution) -> list[str]:
+    """Given two ways to state one distribution, PyMC may take the first without a word."""
+    family, arguments, _ = distribution.split()
+    given = {name: pt.dscalar() for name in arguments}
+    used = set(ancestors([family.dist(**given)]))
+    return [name for name, each in given.items() if each not in used]
 
 
 @cache
@@ -213,6 +222,7 @@ def _support(key: str, distribution: Distribution) -> Link:
     try:
         with pm.Model(model=None) as model:
             variable = family("x", **arguments)
+        ignored = ignored_arguments(distribution)
         transform = model.rvs_to_transforms[variable]
         ends = pt.as_tensor(np.array([-1e300, 1e300]))
         ends = ends if transform is None else transform.backward(ends, *variable.owner.inputs)
@@ -225,6 +235,8 @@ def _support(key: str, distribution: Distribution) -> Link:
             density = distribution.log_density(inside).eval(mode="FAST_COMPILE")
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(f"The prior {distribution} of {key!r} is not valid: {str(error).splitlines()[0]}") from error
+    if ignored:
+        raise InputError(f"The prior {distribution} of {key!r} is settled without {listed(ignored)}. Leave that out.")
     if not (support.lower < support.upper and np.isfinite(density).all()):
         raise InputError(f"The prior {distribution} of {key!r} gives no value any probability. Check its numbers.")
     return support

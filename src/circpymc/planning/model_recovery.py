@@ -13,6 +13,7 @@ from circpymc.data.study import Data
 from circpymc.errors import InputError, check_choice
 from circpymc.inference.findings import Finding
 from circpymc.inference.intervals import share_error
+from circpymc.inference.result import Fit
 from circpymc.inference.truths import Truth
 from circpymc.models.agents import CHAPTER_LOG_ODDS_AGENTS, Agent
 from circpymc.planning.grids import run_all
@@ -111,6 +112,8 @@ def model_recovery(
         raise InputError("Model recovery needs at least two models, with different names.")
     for name, truth in (parameters or {}).items():
         check_choice("model in parameters", name, named)
+        if isinstance(truth, Fit):
+            truth.require_own_model("A simulation study")
         named[name] = named[name]._replace(truth=truth)
     fitted = [each.model for each in named.values()]
     jobs = {name: (each, partial(_replicate, each.model, fitted, each.settings)) for name, each in named.items()}

@@ -43,7 +43,7 @@ class Experiment(NamedTuple):
         cells = model.collapse()
         beliefs = model.compute("signals", cells.arrays, take_draws(truths, slice(1)))["belief"]
         return {
-            "model": model.specification.arguments() | {"model": model.agent.name, "response": model.response.name},
+            "model": model.specification.arguments() | {"model": model.agent.name},
             "design": fingerprint(cells.trials.code, *(cells.arrays[key] for key in sorted(cells.arrays))),
             "sampler": asdict(self.settings),
             "true values": fingerprint(beliefs, *truths.values()),
