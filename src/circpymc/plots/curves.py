@@ -23,6 +23,8 @@ from circpymc.plots.naming import Names, chosen, readable, role_of
 from circpymc.plots.predictions import draw_curves, legend_title
 from circpymc.validation.views.curves import measure_label
 
+_MOST_LEVELS = 15
+
 
 def descriptives(data: Data | Description, *, ax: style.Where = None) -> Figure:
     """Draw the trials, the evidence, the accuracy and the observed psychometric curves.
@@ -47,10 +49,14 @@ def descriptives(data: Data | Description, *, ax: style.Where = None) -> Figure:
     figure, axes = style.panels(3 + len(shown), columns=3 if len(shown) > 1 else 2, size=(3.1, 2.7), ax=ax)
     axes[0].hist(people["trials"], np.linspace(0, people["trials"].max() * 1.05, 22).tolist(), color=style.GREY)
     style.label(axes[0], "Trials", "trials for each participant", "participants")
-    sources = dict(iter(found.evidence.groupby("source", sort=False)))
-    for i, rows in enumerate(sources.values()):
-        axes[1].plot(rows["log_odds"], rows["trials"], **style.look(i + 2), linewidth=0.8, markersize=4)
-    axes[1].set_ylim(0, found.evidence["trials"].max() * 1.5)
+    sources = found.study.log_odds_by_role()
+    for i, values in enumerate(sources.values()):
+        levels, counts = np.unique(values, return_counts=True)
+        if len(levels) > _MOST_LEVELS:
+            counts, edges = np.histogram(values, _MOST_LEVELS)
+            levels = (edges[1:] + edges[:-1]) / 2
+        axes[1].plot(levels, counts, **style.look(i + 2), linewidth=0.8, markersize=4)
+    axes[1].set_ylim(0, axes[1].dataLim.y1 * 1.5)
     axes[1].legend(axes[1].lines, [*map(names.source, sources)], fontsize=8, frameon=False, loc="upper center")
     style.label(axes[1], "Evidence", f"log-odds for {found.study.labels.options[1]}", "trials")
     for i, group in enumerate(groups):
@@ -144,7 +150,7 @@ def marginal_effects(fit: Fit | MarginalEffects, *, ax: style.Where = None) -> F
     for panel, (source, rows) in zip(axes, sources, strict=True):
         _bands(panel, rows, "log_odds", groups)
         names.mark(panel, source, rows["log_odds"])
-        style.label(panel, x=names.axis(source))
+        style.label(panel, x=names.axis(source).replace("earlier evidence", "earlier belief"))
     axes[0].set_ylim(0, 1)
     style.label(axes[0], y=measure_label(names.study, found.measure) if names.study else found.measure)
     return style.finish(

@@ -160,6 +160,8 @@ def draw_curves(
 
 def _observed_over_predicted(axes: Axes, x: pd.Series, rows: pd.DataFrame, look: style.Look, *, is_small: bool) -> None:
     axes.fill_between(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.08 if is_small else 0.22, lw=0)
+    if len(rows) == 1:
+        axes.vlines(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.3, linewidth=8)
     axes.plot(x, rows["predicted"], color=look["color"], linewidth=1)
     axes.plot(x, rows["observed"], linestyle="", markersize=2 if is_small else 4, **look)
 
@@ -211,6 +213,8 @@ def _profile(axes: Axes, profile: Profile) -> None:
     lines = dict(iter(table.groupby("line", sort=False))) if "line" in table else {"": table}
     for i, rows in enumerate(lines.values()):
         _observed_over_predicted(axes, rows["x"], rows, style.look(i), is_small=False)
+    if profile.y.startswith("share"):
+        axes.set_ylim(bottom=0)
     if "tick" in table:
         marks = table.drop_duplicates("x").sort_values("x")
         style.ticks(axes, marks["x"], marks["tick"])

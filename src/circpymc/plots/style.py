@@ -135,7 +135,9 @@ def ticks(axes: Axes, positions: Any, labels: Iterable[object]) -> None:
 
 def wrapped(text: str, letters: int) -> str:
     """Text in lines of at most so many letters, where its words allow."""
-    return "\n".join(textwrap.fill(line, letters, break_long_words=False) for line in text.split("\n"))
+    return "\n".join(
+        textwrap.fill(line, letters, break_long_words=False, break_on_hyphens=False) for line in text.split("\n")
+    )
 
 
 def finish(
@@ -156,7 +158,7 @@ def finish(
     handles = [Line2D([], [], **{"markersize": 5, **style}) for style in (legend or {}).values()]
     plain: Look = {"frameon": False, "fontsize": 8, "title": about, "title_fontsize": 8}
     if ax is None:
-        heading = wrapped(title if converged else f"NOT CONVERGED. {title}", int(12.5 * figure.get_figwidth()))
+        heading = _as_title(figure, title if converged else f"NOT CONVERGED. {title}")
         figure.suptitle(heading, fontsize=10, color="black" if converged else BAD, wrap=False)
         if names:
             columns = max(1, min(len(names), int(figure.get_figwidth() / (max(map(len, names)) * 0.065 + 0.6))))
@@ -173,6 +175,16 @@ def finish(
         text.set_parse_math(False)
         text.set_usetex(False)
     return figure
+
+
+def _as_title(figure: Figure, text: str) -> str:
+    return wrapped(text, int(12.5 * figure.get_figwidth()))
+
+
+def retitle(figure: Figure, old: str, new: str) -> None:
+    """Replace some words in a finished figure's title."""
+    title = next(each for each in figure.texts if each.get_text() == figure.get_suptitle())
+    title.set_text(_as_title(figure, title.get_text().replace(old, new)))
 
 
 def whiskers(axes: Axes, position: Any, table: Any, prefix: str = "", **style: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from circpymc.analysis.effects import covariates, effects
@@ -11,6 +12,8 @@ from circpymc.errors import counted, listed
 from circpymc.inference.findings import unconverged
 from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit
+from circpymc.models.agents import AGENTS
+from circpymc.models.parameters import ALPHA
 from circpymc.reporting import claims
 from circpymc.reporting.contents import Contents
 from circpymc.reporting.journal import estimate, rounded
@@ -36,6 +39,7 @@ def findings(contents: Contents) -> list[str]:
         *filter(None, [group_caution(contents.main)]),
         *_influences(contents),
         *_parameters(contents),
+        *_typical(contents),
         *_order(contents),
         *(line for name, fit in contents.with_effects.items() for line in _effects(contents, name, fit)),
     ]
@@ -135,6 +139,37 @@ def _tally(contents: Contents) -> Iterator[str]:
         )
 
 
+def _typical(contents: Contents) -> Iterator[str]:
+    """A clear lean to one option; and, where loops are needed, evidence that is counted more or less than once."""
+    study, fit, has_loops = contents.study, contents.main, needs_loops(contents)
+    green, red = study.labels.options
+    for each in (each for each in fit.model.quantities if each.kind == "typical"):
+        kind, _, role = each.name.partition("_")
+        if each.name in ("bias", "intercept"):
+            neutral, verbs = (
+                0,
+                (f"leaned towards {red}, whatever the evidence", f"leaned towards {green}, whatever the evidence"),
+            )
+        elif kind == ALPHA.name and role in study.roles and has_loops and _counts_once_at_one(fit):
+            neutral, verbs = (
+                1,
+                (f"overcounted {study.labels.source(role)}", f"undercounted {study.labels.source(role)}"),
+            )
+        else:
+            continue
+        who = [people_of(study, group) for group in study.groups] if len(fit.draws[each.name]) > 1 else ["people"]
+        for people, draws in zip(who, fit.draws[each.name], strict=True):
+            above = np.mean(draws > neutral)
+            if max(above, 1 - above) >= claims.threshold(len(who) * len(fit.model.free_parameters)):
+                size = estimate(interval(draws, claims.PROB), _INTERVAL)
+                yield f"{capitalised(people)} {verbs[int(above < 0.5)]} ({each.name} {size})."
+
+
+def _counts_once_at_one(fit: Fit) -> bool:
+    """With interference or self-loops, evidence comes round again at any α above 0."""
+    return fit.model.agent == AGENTS["ci_loops"] and not fit.specification.options.alpha_floor
+
+
 def _order(contents: Contents) -> Iterator[str]:
     """How the following of each source changed over the task, and how much of that a steady person would show."""
     study, steady = contents.study, contents.fits[contents.unmended or contents.claimed]
@@ -204,8 +239,10 @@ def _models(contents: Contents) -> Iterator[str]:
 
 def needs_loops(contents: Contents) -> bool:
     """Whether the best model with loops clearly predicts better than the best without, both having converged."""
+    if len(contents.duel) < 2:
+        return False
     found = compare({name: contents.fits[name] for name in contents.duel})
-    is_clear = len(contents.duel) == 2 and not found.close and found.table["converged"].all()
+    is_clear = not found.close and found.table["converged"].all()
     return bool(is_clear and found.best == contents.duel[0])
 
 

@@ -1,6 +1,6 @@
 """The body of a report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from circpymc.analysis.influence import influence
 from circpymc.analysis.marginal_effects import marginal_effects
 from circpymc.analysis.retest import retest
 from circpymc.errors import InputError
+from circpymc.inference.result import Fit
+from circpymc.plots import style
 from circpymc.reporting import journal_tables
 from circpymc.reporting.claims import PROB
 from circpymc.reporting.contents import Contents
@@ -63,41 +65,51 @@ def sections(contents: Contents) -> dict[str, list[Item]]:
     return {heading: items for heading, make in makers.items() if (items := list(make(contents)))}
 
 
+def _renamed(items: Iterable[Item], fit: Fit, name: str) -> Iterator[Item]:
+    """Items that call a fit what the report does, which tells it from others of its agent and level."""
+    for item in items:
+        if item.figure is not None:
+            style.retitle(item.figure, fit.name, name)
+        yield item._replace(text=item.text.replace(fit.name, name))
+
+
+def _about_main(make: Callable[[Contents], Iterator[Item]]) -> Callable[[Contents], Iterator[Item]]:
+    return lambda contents: _renamed(make(contents), contents.main, contents.claimed)
+
+
+@_about_main
 def _summary(contents: Contents) -> Iterator[Item]:
     yield Item("Influence", figure=plots.influence(influence(contents.main)))
 
 
 def _data(contents: Contents) -> Iterator[Item]:
     found = describe(contents.study)
-    yield Item(
-        "Descriptives",
-        found.verdict,
-        found.table,
-        plots.descriptives(found),
-        journal=journal_tables.participants(found),
-    )
+    journal = journal_tables.participants(found)
+    yield Item("Descriptives", found.verdict, found.table, plots.descriptives(found), journal=journal)
     yield Item("Participants", table=found.participants, is_folded=True)
 
 
-def _estimates(contents: Contents) -> Iterator[Item]:
+@_about_main
+def _main_estimates(contents: Contents) -> Iterator[Item]:
     main = contents.main
     yield Item("Influence and parameters", table=influence(main).table, journal=journal_tables.estimates(contents))
     if main.state:
         yield Item("Posteriors", figure=plots.posteriors(main))
     if main.model.has_effects and any(each.kind == "participant" for each in main.model.quantities):
-        yield Item("Each participant", figure=plots.participants(main, unpooled=False))
-    for name, fit in contents.with_effects.items():
-        slopes = effects(fit)
-        figure = None if slopes.curves.empty else plots.effects(fit)
-        yield Item(f"Effects under {name}", slopes.verdict, slopes.table, figure)
+        yield Item("Each participant", figure=plots.participants(main, unpooled=False), is_folded=True)
     with suppress(InputError):  # Only a formula that lets people differ from visit to visit can tell.
         stable = retest(main)
         yield Item("Test-retest correlation", stable.verdict, stable.table, plots.retest(stable))
-    if contents.study.sequences is None:
-        marginal = marginal_effects(main)
-        yield Item(
-            "Marginal effects", marginal.verdict, marginal.table, plots.marginal_effects(marginal), is_folded=True
-        )
+    marginal = marginal_effects(main)
+    yield Item("Marginal effects", marginal.verdict, marginal.table, plots.marginal_effects(marginal), is_folded=True)
+
+
+def _estimates(contents: Contents) -> Iterator[Item]:
+    yield from _main_estimates(contents)
+    for name, fit in contents.with_effects.items():
+        slopes = effects(fit)
+        figure = None if slopes.curves.empty else plots.effects(slopes)
+        yield from _renamed([Item(f"Effects under {name}", slopes.verdict, slopes.table, figure)], fit, name)
     for name, fit in contents.ranked.items():
         if fit.state:
             facts = [f"{key}: {text}" for key, text in fit.facts().items() if key in ("Options", "Priors", "Sampling")]
@@ -131,16 +143,20 @@ def _robustness(contents: Contents) -> Iterator[Item]:
     for name, fit in contents.featured.items():
         if fit.state and not fit.is_extended:
             scaled = sensitivity(fit)
-            yield Item(
-                f"Sensitivity of {name}", scaled.verdict, scaled.table, plots.sensitivity(scaled), is_folded=True
-            )
+            item = Item(f"Sensitivity of {name}", scaled.verdict, scaled.table, plots.sensitivity(scaled), True)
+            yield from _renamed([item], fit, name)
 
 
 def _predictive(contents: Contents) -> Iterator[Item]:
     for name, fit in contents.featured.items():
         check = ppc(fit)
-        yield Item(f"Predictive check of {name}", check.verdict.replace(fit.name, name), figure=plots.ppc(check))
+        yield from _renamed([Item(f"Predictive check of {name}", check.verdict, figure=plots.ppc(check))], fit, name)
         yield Item(f"Predictive statistics of {name}", table=check.table, is_folded=True)
+    yield from _predictions(contents)
+
+
+@_about_main
+def _predictions(contents: Contents) -> Iterator[Item]:
     check = ppc(contents.main)
     yield Item(
         "Psychometric curves", figure=plots.psychometric(check, "group" if len(contents.study.groups) > 1 else None)
