@@ -10,9 +10,9 @@ from studies.calibration import SYMPTOMS, people
 from studies.shared import QUIET, print_header, print_row, read_command, watched
 
 RATING = {"w_self": 0.9, "w_social": 0.85, "sigma": 0.7}
-TIMING = {"w_self": 0.9, "w_social": 0.85, "drift_scale": 0.8, "boundary": 1.6, "non_decision_time": 0.35}
+TIMING = {"w_self": 0.9, "w_social": 0.85, "boundary": 1.6, "non_decision_time": 0.35}
 TIMING |= {"alpha_self": 2.0, "alpha_social": 1.5}
-_TIME_STEP = 2e-4
+_DRIFT_SCALE, _TIME_STEP = 0.8, 2e-4
 
 
 def beliefs(truth, trials):
@@ -53,7 +53,7 @@ def diffused(rng):
     # A walk that is seen only at its steps overshoots by this much on average.
     edge = TIMING["boundary"] / 2 - 0.5826 * np.sqrt(_TIME_STEP)
     while (going := np.abs(position) < edge).any():
-        position[going] += rng.normal(TIMING["drift_scale"] * belief[going] * _TIME_STEP, np.sqrt(_TIME_STEP))
+        position[going] += rng.normal(_DRIFT_SCALE * belief[going] * _TIME_STEP, np.sqrt(_TIME_STEP))
         time[going] += _TIME_STEP
     return frame.assign(choice=(position > 0).astype(int), rt=time)
 
@@ -65,7 +65,9 @@ def clean_and_stray(seed):
     stray, rows = clean.copy(), rng.choice(len(clean), 72 + 5, replace=False)
     stray.loc[rows, "rt"] = np.append(rng.uniform(0.05, 0.25, 72), rng.uniform(60, 300, 5))
     stray.loc[rows, "choice"] = rng.integers(2, size=len(rows))
-    fits = [cp.fit(cp.Study(each, response_time="rt"), seed=seed, cores=1, **QUIET) for each in (clean, stray)]
+    # A free drift scale would widen the intervals of w and α, and so hide a shift.
+    arguments = {"fixed": {"drift_scale": _DRIFT_SCALE}, "seed": seed, "cores": 1, **QUIET}
+    fits = [cp.fit(cp.Study(each, response_time="rt"), **arguments) for each in (clean, stray)]
     return [fit.summary().loc[list(TIMING)] for fit in fits]
 
 
