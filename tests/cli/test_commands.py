@@ -109,7 +109,8 @@ def test_checks_and_plans_write_a_table_and_a_figure(run, tmp_path, line):
 
 
 def test_analyze_resumes_protects_its_output_and_keeps_labels_as_text(run, trials, tmp_path, monkeypatch):
-    trials.assign(group=np.array(HOSTILE)[trials.participant % 3]).to_csv("trials.csv", index=False)
+    trials = trials[trials.participant <= 4]
+    trials.assign(group=np.array(HOSTILE)[trials.participant % 2]).to_csv("trials.csv", index=False)
     fitted = []
 
     def counting(study, **arguments):

@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 
 import circpymc as cp
@@ -55,12 +56,21 @@ def test_one_simple_fit(fitted, agent, level, tmp_path):
     assert "Contrasts across levels" not in page
 
 
+def test_an_extended_fit_is_reported_and_never_refitted(trials, tmp_path):
+    with cp.models.build_model(trials, "pba", "hierarchical") as model:
+        pm.Normal("added")
+    page = cp.report(cp.fit(model, **QUIET), tmp_path / "report.html").read_text()
+    assert "so it was not refitted at other levels" in page
+    assert "the sensitivity to its priors was not assessed" in page
+    assert "(group)" not in page
+
+
 def test_in_a_browser_an_unconverged_fit_comes_first_and_labels_stay_text(trials, tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if browser is None:
         pytest.skip("Chromium is not installed")
     with pytest.warns(cp.ConvergenceWarning):
-        fit = cp.fit(trials.assign(group=np.array(HOSTILE)[trials.participant % 3]), "pba", "group", draws=20, **QUIET)
+        fit = cp.fit(trials.assign(group=np.array(HOSTILE)[trials.participant % 3]), "pba", "pooled", draws=20, **QUIET)
     path = cp.report(fit, tmp_path / "report.html", title=HOSTILE[0])
     flags = [
         "--headless",

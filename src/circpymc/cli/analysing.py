@@ -181,7 +181,9 @@ def load_fits(paths: list[Path]) -> Any:
             f"{other[0]} holds trials, not a fit. Make one with 'circpymc fit FILE --out FIT.nc', or use 'circpymc "
             "analyze'."
         )
-    fits = [cp.load(path) for path in paths]
+    fits: list[Any] = [cp.load(path) for path in paths]
+    if norms := [path for path, each in zip(paths, fits, strict=True) if not isinstance(each, cp.Fit)]:
+        raise InputError(f"{norms[0]} holds norms, not a fit. Norms are for 'circpymc score'.")
     return fits if len({each.name for each in fits}) == len(fits) else dict(zip(map(str, paths), fits, strict=True))
 
 

@@ -129,7 +129,7 @@ class Contest:
         if self.plain is not None:
             rounds.enter(contest._lowered(contest._entry(self.plain, _PROBE), "pooled"))
         ranked = [pooled[name] for name in rounds.ranked(pooled) if rounds.fits[name].state]
-        outcome = rounds.decide([rounds.enter(each) for each in contest._finalists(ranked)])
+        outcome = rounds.decide([*dict.fromkeys(map(rounds.enter, contest._finalists(ranked)))])
         winner = rounds.fits[outcome.winner]
         if with_levels and self.level == "hierarchical" and grouped_parameters(winner.model):
             lower = [contest._lowered(rounds.entries[outcome.winner], level) for level in ("pooled", "group")]
@@ -186,10 +186,10 @@ class Contest:
         """Pooled ranks choose only among the rivals without loops, where they cannot cost a theory its place."""
         by_agent = {each.arguments["model"]: each for each in ranked}
         circular = [name for name in by_agent if _has_loops(AGENTS[name])]
-        rivals = [name for name in by_agent if name not in (*circular, _REGRESSION)][:1]
+        rivals = [name for name in by_agent if name not in (*circular, _REGRESSION) and AGENTS[name].parameters][:1]
         chosen = [name for name in dict.fromkeys([*circular, *rivals, _REGRESSION, *self.agents]) if name in by_agent]
         noisy = [by_agent[name] for name in dict.fromkeys([*rivals, _WITHOUT_LOOPS]) if name in by_agent]
-        return [by_agent[name] for name in chosen] + self._with_noise(noisy)
+        return [by_agent[name] for name in chosen] + (self._with_noise(noisy) or noisy)
 
     def _with_noise(self, entries: list[Entry]) -> list[Entry]:
         """Some agents with a lapse and an inverse temperature, unless the response has neither to add."""

@@ -273,8 +273,5 @@ def _unused(contents: Contents) -> Iterator[str]:
     study = contents.study
     formulas = [text for fit in contents.fits.values() for text in fit.specification.options.formulas.values()]
     unused = [name for name in study.unused_columns if not any(names_variable(text, str(name)) for text in formulas)]
-    unused += [
-        name for kind, name in study.columns.responses.items() if kind not in contents.main.model.response.observes
-    ]
     if unused:
         yield f"No model used the {'column' if len(unused) == 1 else 'columns'} {listed(unused)}."
