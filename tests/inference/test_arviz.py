@@ -65,3 +65,9 @@ def test_a_response_of_two_columns():
 def test_a_model_without_parameters_has_its_groups_too(trials):
     tree = cp.fit(trials, "sba").with_groups()
     np.testing.assert_allclose(tree.log_likelihood["choice"][0, 0], oracle.log_likelihood("sba", trials, {}), atol=1e-9)
+
+
+def test_draws_to_decision_are_left_out_by_sequence():
+    design, truth = cp.design(task="beads", answers="decision", sequences=30), {"criterion": 2.5}
+    fit = cp.fit(cp.simulate(design, "simple_bayes", parameters=truth, seed=1), "simple_bayes", **QUIET)
+    np.testing.assert_allclose(az.loo(fit.with_log_likelihood(), pointwise=True).elpd_i, cp.loo(fit).elpd_i, atol=0.01)

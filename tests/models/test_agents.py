@@ -138,6 +138,12 @@ def test_mistakes_in_an_agent_are_explained(trials):
         cp.fit(trials, replace(LINEAR, is_symmetric=True))
     with pytest.raises(cp.InputError, match="A source has log_odds"):
         cp.fit(trials, Agent("typo", lambda sources, _: sources[0].logodds, [Parameter("a")]), **QUIET)
+    with pytest.raises(cp.InputError, match=r"use pt\.switch"):
+        cp.fit(trials, Agent("branch", lambda sources, _: 1 if sources[0].log_odds > 0 else -1))
+    undefined = Agent("undefined", lambda sources, _: pt.sqrt(sources[0].log_odds))
+    for function in (cp.fit, cp.simulate):
+        with pytest.raises(cp.InputError, match="gives NaN in row 0, 1, 2"):
+            function(trials, undefined)
     with pytest.raises(cp.InputError, match="never uses 'a'"):
         cp.fit(trials, Agent("unused", lambda sources, _: sources[0].log_odds, [Parameter("a")]), **QUIET)
 

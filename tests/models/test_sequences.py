@@ -221,7 +221,28 @@ def test_the_example_of_a_hierarchical_gaussian_filter_agrees_with_pyhgf():
     steps = cp.design(task="reversals", sequences=1).all_rows.assign(choice=1)
     study = beads(steps, sources={"evidence": cp.Bead("bead", "ratio")})
     found = signals(study, example("gaussian_filter")["FILTER"], {"omega": -2.0})
-    network = HGF(2, "binary", initial_mean={"1": 0, "2": 0.0}, initial_precision={"1": 0, "2": 1.0}, tonic_volatility={"2": -2.0})
+    network = HGF(
+        2, "binary", initial_mean={"1": 0, "2": 0.0}, initial_precision={"1": 0, "2": 1.0}, tonic_volatility={"2": -2.0}
+    )
     theirs = network.input_data(steps.bead.to_numpy(float)).node_trajectories[2]
     np.testing.assert_allclose(found["belief"], theirs["mean"], atol=1e-4)
     np.testing.assert_allclose(1 / found["state_variance"][1:], theirs["precision"][:-1], rtol=1e-4)
+
+
+def test_a_state_may_be_a_count_a_truth_value_or_another_part_of_itself():
+    def step(sources, _, state):
+        following = {"count": state.count + 1, "is_late": state.count > 2, "last": sources[1].log_odds}
+        return state.earlier, following | {"earlier": state.last}
+
+    frame = steps_of([6, 2, 5])
+    found = signals(study_of(frame), Agent("lags", step, state={"count": 1, "is_late": 0, "last": 7, "earlier": 9}), {})
+    np.testing.assert_array_equal(found[["state_count", "state_is_late"]], np.c_[frame.step, frame.step > 3])
+    np.testing.assert_allclose(found["belief"], along(frame, lambda own: np.r_[9, 7, own.x][:-2]))
+
+
+def test_a_criterion_that_falls_with_the_draws_is_recovered():
+    design, formulas = cp.design(task="beads", answers="decision", sequences=300), {"criterion": "1 + step"}
+    truth = {"criterion": 2.0, "criterion:step": -0.2}
+    steps = cp.simulate(design, "simple_bayes", formulas=formulas, parameters=truth, seed=1)
+    slope = cp.fit(steps, "simple_bayes", formulas=formulas, **QUIET).summary(0.999).loc["criterion_slope[step]"]
+    assert -0.35 < slope["lower"] < -0.2 < slope["upper"] < -0.1

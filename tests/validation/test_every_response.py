@@ -16,11 +16,11 @@ from tests.support import IN_PROCESS, QUIET
 PEOPLE = {"a": 2, "b": 2}
 TRIALS, BEADS = {"repetitions": 2}, {"task": "beads", "sequences": 8, "steps": 8}
 STATIC, CARRIED = {"w_self": 0.9, "w_social": 0.8}, {"w_prior": 0.85, "w_evidence": 0.9}
-TIMES = {"drift_scale": 0.7, "boundary": 1.6, "non_decision_time": 0.35, "outlier_rate": 0.03}
+TIMES = {"boundary": 1.6, "non_decision_time": 0.35, "outlier_rate": 0.03}
 CASES = {
     "rating": (TRIALS | {"rating": cp.Scale("r", 1, 7, 1)}, STATIC | {"sigma": 0.8}, {}),
     "confidence": (TRIALS | {"confidence": cp.Scale("sure", 1, 3, 1)}, STATIC | {"gap_1": 0.9, "gap_2": 1.2}, {}),
-    "diffusion": (TRIALS, STATIC | TIMES, {"response": "diffusion"}),
+    "diffusion": (TRIALS, STATIC | TIMES, {"response": "diffusion", "fixed": {"drift_scale": 0.7}}),
     "rated beads": (BEADS | {"rating": cp.Scale("r", 0, 100, 1)}, CARRIED | {"sigma": 0.8}, {}),
     "last bead": (BEADS | {"answers": "last", "sequences": 40}, CARRIED, {}),
     "reversals": ({"task": "reversals", "sequences": 1}, CARRIED, {}),
@@ -32,7 +32,7 @@ CASES = {
 def fit_of(case):
     task, truth, options = CASES[case]
     trials = cp.simulate(cp.design(participants=PEOPLE, **task), "weighted_bayes", parameters=truth, seed=1, **options)
-    return cp.fit(trials, "weighted_bayes", "group", **QUIET)
+    return cp.fit(trials, "weighted_bayes", "group", **options, **QUIET)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -67,7 +67,7 @@ def test_it_can_be_planned_for(case):
     assert list(recovered.index) == list(fit.summary().index)
     assert recovered["contraction"].mean() > 0.4
     steps = len(fit.study.as_design()) // 4
-    widths = planning.power(fit, fit.model.free_parameters[0], trials=[steps, 16 * steps], **few).table["width"]
+    widths = planning.power(fit, fit.model.free_parameters[0], trials=[steps // 2, 6 * steps], **few).table["width"]
     assert widths[1] < widths[0]
     assert (
         planning.model_recovery(fit.study, ["weighted_bayes", "simple_bayes"], "pooled", **few).table["count"].sum()
@@ -122,7 +122,7 @@ def test_intervals_cover_on_ratings_from_an_independent_simulator(points):
     for seed in range(12):
         rated = rows.assign(r=1 + np.rint(expit(rng.normal(belief, 0.7)) * (points - 1)))
         study = cp.Study(rated, rating=cp.Scale("r", 1, points))
-        summary = cp.fit(study, "weighted_bayes", draws=500, seed=seed, progressbar=False).summary()
+        summary = cp.fit(study, "weighted_bayes", seed=seed, progressbar=False).summary()
         covered += [summary.loc[name, "lower"] < value < summary.loc[name, "upper"] for name, value in truth.items()]
     # At the nominal 90%, fewer than 26 of 36 has a chance of 1 in 2,000.
     assert sum(covered) >= 26

@@ -127,6 +127,11 @@ class Likelihood:
                 f"{', '.join(vars(sources[0]))}; the shared parameters and columns are "
                 f"{', '.join(vars(self._shared)) or 'none'}."
             ) from error
+        except TypeError as error:
+            raise InputError(
+                f"The agent {agent.name!r} failed ({error}). It is given PyTensor scalars: use pt.switch for `if`, and "
+                "pytensor.tensor's functions for those of `math`. With a state, it takes that as a third argument."
+            ) from error
         has_state = isinstance(found, tuple) and len(found) == 2 and isinstance(found[1], Mapping)
         terms, leaving = found if has_state else (found, {})
         if leaving.keys() != agent.state.keys():

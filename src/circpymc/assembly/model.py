@@ -1,7 +1,7 @@
 """`Model`: a specification joined to a study, and everything that can be computed from a state."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from circpymc.assembly.steps import Course
 from circpymc.assembly.structure import Source, Structure
 from circpymc.data.study import Study
 from circpymc.data.table import Table
+from circpymc.errors import SamplingError, listed
 from circpymc.formulas.covariates import Covariates
 from circpymc.formulas.people import People
 from circpymc.formulas.quantities import Quantity, list_quantities, quantity_arrays
@@ -302,8 +303,23 @@ class Model:
         Each is drawn given the study's own responses before it.
         """
         arguments = self.compute("arguments", cells.arrays, state).values()
+        self._check_numbers(cells, arguments)
         shape = (len(cells.trials.code), draws)
         return self.response.draw(rng, *(np.broadcast_to(each[cells.trials.code], shape) for each in arguments))
+
+    def check_defined(self) -> None:
+        """Raise if a model with nothing to sample is undefined on some trial. A sampler finds that out itself."""
+        cells = self.collapse()
+        self._check_numbers(cells, self.compute("arguments", cells.arrays, {}).values())
+
+    def _check_numbers(self, cells: Collapsed, arguments: Iterable[np.ndarray]) -> None:
+        """A NaN would be drawn as a choice of green."""
+        is_undefined = np.any([np.isnan(each).any(axis=1) for each in arguments], axis=0)
+        if is_undefined.any():
+            raise SamplingError(
+                f"{self.name} gives NaN in row {listed(self.study.index[is_undefined[cells.trials.code]], 5)}. "
+                "Check the agent for a logarithm of a negative number, or 0/0."
+            )
 
     def simulate(self, rng: np.random.Generator, state: Draws) -> Values:
         """A whole study's responses for one draw of the state, with NaN after a sequence has ended."""

@@ -17,7 +17,6 @@ from circpymc.data.labels import Labels
 from circpymc.data.layouts import FILE_COLUMN, LAYOUTS, Columns
 from circpymc.data.order import trial_places
 from circpymc.data.reading import FILE_ROW, Trials
-from circpymc.data.reading import as_frame as as_frame
 from circpymc.data.recognising import remember_columns
 from circpymc.data.reducing import reduced
 from circpymc.data.rows import read_rows_of

@@ -41,6 +41,10 @@ def _log_likelihood(model: Model, sample: Sample) -> xr.Dataset:
     _check_size(model, sample, "circpymc.loo(fit) needs none stored.")
     target = prediction.Target(model.study, model.collapse(model.study.observed, by_outcome=True), sample.state)
     found = prediction.all_draws(model, target, "log_density", sample.run)
+    if (sequences := model.study.sequences) is not None and not model.has_independent_responses:
+        # Later steps give a response away, so ArviZ must leave out whole sequences.
+        found = found.assign_coords(sequence=("trial", sequences.code[sequences.of_trial])).groupby("sequence").sum()
+        found = found.transpose("chain", "draw", "sequence")
     values = found["log_density"].values
     is_constant = np.ptp(values, axis=(0, 1)) < _DITHER
     values[..., is_constant] += _DITHER * (np.random.default_rng(0).random((*values.shape[:2], 1)) - 0.5)

@@ -117,6 +117,8 @@ def fit(
             as_study(data), model or "ci_loops", level, priors="weak" if priors is None else priors, **options
         )[0]
     check_keys(built.study)
+    if not built.has_parameters:
+        built.check_defined()
     if addition is not None and not (addition.names or addition.has_density):
         addition = None
     with progress_bar(built.name, progressbar and built.has_parameters) as progress:

@@ -226,6 +226,8 @@ class Fit:
     def with_log_likelihood(self) -> xr.DataTree:
         """A copy of `idata` with each trial's log-likelihood for each draw, for ArviZ.
 
+        Where later steps give a response away, as in draws to decision, it is each sequence's.
+
         Returns
         -------
         xarray.DataTree

@@ -190,7 +190,7 @@ def _model(tree: xr.DataTree, description: dict[str, Any], agent: Agent | None, 
         if "texts" in entry:
             values = np.array(entry["texts"], dtype=object)[values]
         if entry.get("order"):
-            values = pd.Categorical(values, list(dict.fromkeys([*entry["order"], *entry["texts"]])))
+            values = pd.Categorical(values, list(dict.fromkeys([*entry["order"], *pd.unique(values)])))
         columns[entry["name"]] = values
     frame = pd.DataFrame(columns, trials["index"].values)
     study = Study.from_columns(frame, Columns.from_json(description["columns"]), rows=trials["row"].values)
