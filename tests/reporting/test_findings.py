@@ -89,7 +89,7 @@ def test_the_contest_gives_every_agent_a_bias_that_is_needed_and_mends_a_drift()
     assert not needs_loops(contents)
 
 
-def test_a_contest_does_not_repair_a_negligible_share_of_trials(trials, monkeypatch):
+def test_a_contest_never_refits_for_loo(trials, monkeypatch):
     fit = _Rounds(lambda _: cp.fit(trials, "pba", "pooled", **IN_PROCESS)).fitter(None)
     monkeypatch.setattr(import_module("circpymc.validation.loo"), "point_loo", None)
     assert cp.compare(fit).table["elpd"].item() == pytest.approx(cp.loo(fit, repair=False).elpd)

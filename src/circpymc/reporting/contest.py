@@ -21,7 +21,6 @@ from circpymc.validation.remedies import mended
 _PROBE, _WITHOUT_LOOPS, _REGRESSION = "ci_loops", "weighted_bayes", "glm"
 _NOISE = ("lapse", "inverse_temperature")
 _BY_PARAMETER = ("formulas", "fixed", "tied")
-_NEGLIGIBLE_SHARE = 0.005
 _PAIRS = "(1 + group | pair)"
 
 
@@ -213,11 +212,9 @@ class _Rounds:
         self.common: tuple[str, ...] = ()
 
     def fitter(self, entry: Entry) -> Fit:
-        """Fit a model. A high Pareto k on very few trials cannot move a ranking, and is not worth a refit for each."""
+        """Fit a model, and settle its LOO without repairs, each of which may cost as much as the fit."""
         fit = self._fitter(entry)
-        quick = loo(fit, repair=False)
-        if (quick.pareto_k > quick.good_k).mean() <= _NEGLIGIBLE_SHARE:
-            fit.cache.setdefault(("loo", True, usual_point(fit.model)), quick)
+        fit.cache.setdefault(("loo", True, usual_point(fit.model)), loo(fit, repair=False))
         return fit
 
     def enter(self, entry: Entry) -> str:

@@ -18,7 +18,7 @@ from circpymc.reporting import claims
 from circpymc.reporting.contents import Contents
 from circpymc.reporting.journal import estimate, rounded
 from circpymc.reporting.wording import capitalised, joined, parameter_noun, parameter_verb, people_of
-from circpymc.validation.compare import compare
+from circpymc.validation.compare import Comparison, compare
 from circpymc.validation.ppc import ppc
 from circpymc.validation.sensitivity import sensitivity
 from circpymc.validation.views.conditions import names_variable
@@ -142,7 +142,7 @@ def _tally(contents: Contents) -> Iterator[str]:
 def _typical(contents: Contents) -> Iterator[str]:
     """A clear lean to one option; and, where loops are needed, evidence that is counted more or less than once."""
     study, fit, has_loops = contents.study, contents.main, needs_loops(contents)
-    green, red = study.labels.options
+    (green, red), everyone = study.labels.options, "people" if len(study.participants) > 1 else "the participant"
     for each in (each for each in fit.model.quantities if each.kind == "typical"):
         kind, _, role = each.name.partition("_")
         if each.name in ("bias", "intercept"):
@@ -157,7 +157,7 @@ def _typical(contents: Contents) -> Iterator[str]:
             )
         else:
             continue
-        who = [people_of(study, group) for group in study.groups] if len(fit.draws[each.name]) > 1 else ["people"]
+        who = [people_of(study, group) for group in study.groups] if len(fit.draws[each.name]) > 1 else [everyone]
         for people, draws in zip(who, fit.draws[each.name], strict=True):
             above = np.mean(draws > neutral)
             if max(above, 1 - above) >= claims.threshold(len(who) * len(fit.model.free_parameters)):
@@ -242,8 +242,13 @@ def needs_loops(contents: Contents) -> bool:
     if len(contents.duel) < 2:
         return False
     found = compare({name: contents.fits[name] for name in contents.duel})
-    is_clear = not found.close and found.table["converged"].all()
+    is_clear = not found.close and not _is_shaky(found) and found.table["converged"].all()
     return bool(is_clear and found.best == contents.duel[0])
+
+
+def _is_shaky(found: Comparison) -> bool:
+    """Whether the lead could be the optimism of unreliable pointwise values, allowing 2 for each."""
+    return bool(found.table["unreliable"].iloc[0] > -found.table["elpd_diff"].iloc[1] / 2)
 
 
 def _duel(contents: Contents) -> str:
@@ -252,7 +257,7 @@ def _duel(contents: Contents) -> str:
     lead = f"{-found.table['elpd_diff'].iloc[1]:,.1f} in elpd (SE {found.table['dse'].iloc[1]:.1f})"
     if needs_loops(contents):
         return f"Loops were needed: {loops} beat the best model without them, {without}, by {lead}."
-    if found.best == loops or found.close:
+    if found.best == loops or found.close or _is_shaky(found):
         return f"The data do not show that loops are needed: {loops} and {without}, which has none, differ by {lead}."
     return f"Loops were not needed: {without} beat the best model with them, {loops}, by {lead}."
 
