@@ -10,10 +10,9 @@ from circpymc.accelerator.inputs import Key
 from circpymc.assembly.model import Draws, Model
 from circpymc.assembly.structure import Structure
 from circpymc.formulas.coefficients import Varying
-from circpymc.sampling.density import STEEPNESS, centring_key, curve_name, units_of
+from circpymc.sampling.density import STEEPNESS, centring_key, units_of
 
 _RIDGE = 1e-3
-_X = {}
 
 
 class _Draws(NamedTuple):
@@ -28,7 +27,7 @@ def non_centred(model: Model, structure: Structure) -> dict[Key, np.ndarray]:
     """The numbers that give the plain non-centred form."""
     arrays, own, of_units = {}, model.own_arrays, model.regression.units.trials.total()
     for factor in structure.factors:
-        names = ["precision", "pull", "midpoint", *(name for each in factor.effects for name in (each.key.name, curve_name(each)))]
+        names = ["precision", "pull", "midpoint", *(each.key.name for each in factor.effects if each.leads)]
         for effect in factor.effects:
             units = units_of(structure, effect)
             level, column = own[Key(units, factor.axis)], own[Key(units, effect.key.name)]
@@ -49,15 +48,14 @@ def fitted(structure: Structure, state: Draws, conditionals: Sequence[np.ndarray
     }
     arrays: dict[Key, np.ndarray] = {}
     for factor in structure.factors:
-        curves: dict[str, np.ndarray] = {}
+        curves: dict[Varying, np.ndarray] = {}
         for i, effect in enumerate(factor.effects):
             arrays |= _pseudo_observation(effect, draws[effect], curves)
-            value = draws[effect].value
-            if _X.get("lin", 1): curves[effect.key.name] = value
             if effect.leads:
+                value = draws[effect].value
                 midpoint = _best_midpoint(value, [draws[each].value for each in factor.effects[i + 1 :]])
                 arrays[centring_key(effect, "midpoint")] = np.full(len(value), midpoint)
-                curves[curve_name(effect)] = _curve(value, midpoint)
+                curves[effect] = _curve(value, midpoint)
     return arrays
 
 
@@ -80,7 +78,7 @@ def _best_midpoint(value: np.ndarray, followers: Sequence[np.ndarray]) -> float:
     return max(np.quantile(value, np.linspace(0.1, 0.9, 9)), key=explained)
 
 
-def _pseudo_observation(effect: Varying, draws: _Draws, curves: dict[str, np.ndarray]) -> dict[Key, np.ndarray]:
+def _pseudo_observation(effect: Varying, draws: _Draws, curves: dict[Varying, np.ndarray]) -> dict[Key, np.ndarray]:
     """The normal observation that would turn an effect's prior into its draws."""
     columns, value = (np.stack([_centred(each) for each in (draws.mean, *curves.values())], axis=1), draws.value)
     covariance = columns @ columns.mT / value.shape[1] + _RIDGE * np.eye(columns.shape[1])
@@ -89,10 +87,10 @@ def _pseudo_observation(effect: Varying, draws: _Draws, curves: dict[str, np.nda
     prior = 1 / np.mean(draws.sd**2, axis=1)
     # Many likelihoods here are flat on one side, which a normal observation overstates. So an
     # effect stays non-centred until its data clearly outweigh its prior.
-    precision = np.maximum(1 / np.maximum(residual, 1e-6) - (_X.get("k1",3) if effect.leads else _X.get("k2",2)) * prior, 0)
+    precision = np.maximum(1 / np.maximum(residual, 1e-6) - (3 if effect.leads else 2) * prior, 0)
     pull = precision * (value.mean(axis=1) + prior / (precision + prior) * (value - draws.mean).mean(axis=1))
     arrays = {}
-    for j, (name, curve) in enumerate(curves.items(), start=1):
-        gain = arrays[centring_key(effect, name)] = slopes[:, j, 0] * (precision + prior) * (precision > 0)
+    for j, (leader, curve) in enumerate(curves.items(), start=1):
+        gain = arrays[centring_key(effect, leader.key.name)] = slopes[:, j, 0] * (precision + prior) * (precision > 0)
         pull = pull - gain * curve.mean(axis=1)
     return arrays | {centring_key(effect, "precision"): precision, centring_key(effect, "pull"): pull}

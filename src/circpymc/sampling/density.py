@@ -5,10 +5,9 @@ data say little, the second where they say much. So each effect is measured from
 lie, and in units of how far it would spread, if its data were one normal observation with a given
 `precision` and `pull` (precision times mean). Any such numbers give the same posterior; zeros give
 the non-centred form, and good ones leave the coordinates nearly independent. The pull may also
-follow the effects before it, and a sigmoid of each leading one, which straightens the curve along which w and α trade off.
+follow a sigmoid of each leading effect, which straightens the curve along which w and α trade off.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,9 +22,10 @@ from circpymc.assembly.addition import Addition
 from circpymc.assembly.likelihood import Likelihood
 from circpymc.assembly.structure import Structure
 from circpymc.formulas import population
-from circpymc.formulas.coefficients import Varying
+from circpymc.formulas.coefficients import Block, Varying
 
 STEEPNESS = 1.5
+_KNEE = 0.25
 
 
 class Density(NamedTuple):
@@ -54,11 +54,6 @@ def centring_key(effect: Varying, name: str, axis: str | None = None) -> Key:
     return Key(axis or effect.key.axis, f"{effect.key.name}.{name}")
 
 
-def curve_name(effect: Varying) -> str:
-    """The name of the sigmoid of a leading effect."""
-    return f"{effect.key.name}.curve"
-
-
 def units_of(structure: Structure, effect: Varying) -> str:
     """The axis on which an effect's parameter is computed."""
     return structure.axes[effect.parameter] if structure.own_axes else "unit"
@@ -79,15 +74,26 @@ class _Coordinates:
         self.position, self.state = dict(given), dict(given)
         self.log_priors, self.means, self.sds = [], [], []
         for block in structure.blocks:
-            if from_state:
-                self.position[block.key] = block.prior.to_position(given[block.key])
-            else:
-                self.state[block.key], log_prior = block.prior.from_position(given[block.key])
-                self.log_priors.append(log_prior)
+            self._place(block)
         axes = {"own_axes": structure.own_axes}
         self._common = population.common_parts(structure, self.state, self.inputs, **axes)
-        self._guides: dict[str, dict[str, TensorVariable]] = defaultdict(dict)
+        self._curves: dict[Varying, TensorVariable] = {}
         self.on_link = population.link_values(structure, self._common, self.state, self.inputs, self._score, **axes)
+
+    def _place(self, block: Block) -> None:
+        # A spread's logarithm has a long tail towards zero, so above a knee the position is the spread itself.
+        key, is_spread = block.key, block in [each.spread for each in self._structure.effects]
+        has_knee = is_spread and block.prior.support.is_log
+        if self._from_state:
+            free = block.prior.to_position(self.state[key])
+            self.position[key] = pt.exp(free) + _KNEE * pt.log(-pt.expm1(-pt.exp(free) / _KNEE)) if has_knee else free
+            return
+        free = self.position[key]
+        if has_knee:
+            free = pt.log(_KNEE * pt.softplus(free / _KNEE))
+            self.log_priors.append(-pt.softplus(-self.position[key] / _KNEE) - free)
+        self.state[key], log_prior = block.prior.from_position(free)
+        self.log_priors.append(log_prior)
 
     def _score(self, effect: Varying, mean: TensorVariable, sd: TensorVariable) -> TensorVariable:
         inputs, units = self.inputs, units_of(self._structure, effect)
@@ -95,9 +101,9 @@ class _Coordinates:
         # The data speak of an effect together with the common part beneath it.
         beneath = inputs.real(*centring_key(effect, "share", units)) * self._common[effect.parameter]
         centre = scatter(beneath, inputs.index(units, effect.key.axis), like=precision) + mean
-        guides = self._guides[effect.key.axis]
-        for name, guide in guides.items():
-            pull = pull + inputs.real(*centring_key(effect, name)) * guide
+        for leader, curve in self._curves.items():
+            if leader.key.axis == effect.key.axis:
+                pull = pull + inputs.real(*centring_key(effect, leader.key.name)) * curve
         width = pt.reciprocal(pt.sqrt(1 + precision * sd * sd))
         shift = width * sd * (pull - precision * centre)
         if self._from_state:
@@ -108,10 +114,9 @@ class _Coordinates:
         self.log_priors.append(pt.log(width) - z * z / 2)
         self.means.append(centre)
         self.sds.append(sd)
-        guides[effect.key.name] = centre + sd * z
         if effect.leads:
             midpoint = inputs.real(*centring_key(effect, "midpoint"))
-            guides[curve_name(effect)] = pt.sigmoid(STEEPNESS * (guides[effect.key.name] - midpoint))
+            self._curves[effect] = pt.sigmoid(STEEPNESS * (centre + sd * z - midpoint))
         return z
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from circpymc.assembly.model import Draws, count_draws, take_draws
 from circpymc.parallel import watched
-from circpymc.sampling.centring import _X
 from circpymc.sampling.hmc import STATISTICS, Tuning, walk
 from circpymc.sampling.nuts import Chains
 from circpymc.sampling.posterior import Posterior
@@ -15,7 +14,9 @@ from circpymc.sampling.settings import Run
 _LARGEST_DENSE = 120
 _DRAWS_FOR_TUNING = 800
 _VALUES_FOR_TUNING = 8_000_000
-_FIRST_STEP, _FIRST_DURATION = 0.1, 1.5
+_FIRST_STEP, _FIRST_DURATION, _LONGEST_DURATION = 0.1, 2.0, 40.0
+# A trajectory turns the slowest coefficient through about this angle, whose cosine is its autocorrelation.
+_TURN = 1.1
 
 
 class Ensemble:
@@ -47,18 +48,12 @@ class Ensemble:
         thin = -(-iterations // self._enough)
         positions, statistics = self._run(iterations // thin, thin, advance, target_accept)
         late = statistics["step_size"][:, iterations // 2 :]
-        self.tuning = self.tuning._replace(step=float(np.exp(np.median(np.log(late).mean(axis=1)))))
         settled = positions.reshape(len(positions), len(self._current), -1)[..., iterations // thin // 5 :]
+        self.tuning = self.tuning._replace(
+            step=float(np.exp(np.median(np.log(late).mean(axis=1)))),
+            duration=self._next_duration(settled[: self._dense or None], thin),
+        )
         self.seen = self.posterior.state(settled.reshape(len(positions), -1))
-        if _X.get("v"):
-            print(
-                "adapt",
-                iterations,
-                self.tuning.step,
-                self.tuning.duration,
-                statistics["n_steps"].mean(),
-                statistics["lp"][:, -10:].mean(axis=1),
-            )
 
     def draw(self, run: Run, advance: Callable[[float], None]) -> Chains:
         """Go on for some draws of each chain, which are returned as positions."""
@@ -99,6 +94,14 @@ class Ensemble:
         whole = {"diverging": statistics["diverging"] > 0, "n_steps": statistics["n_steps"].astype(np.int64)}
         return Chains(positions.reshape(len(positions), -1), statistics | whole)
 
+    def _next_duration(self, values: np.ndarray, thin: int) -> float:
+        """The duration that suits some coordinates' draws, of shape (coordinates, chains, draws)."""
+        moved = np.mean(np.diff(values) ** 2, axis=(1, 2)) / (values.var(axis=(1, 2)) + 1e-12)
+        turn = np.arccos(np.clip(1 - moved.min() / 2, 0, 0.99) ** (1 / thin))
+        return float(
+            np.clip(self.tuning.duration * np.clip(_TURN / turn, 0.7, 1.8), _FIRST_DURATION, _LONGEST_DURATION)
+        )
+
     def _retune(self) -> None:
         current = self.posterior.state(self._current.T)
         self.posterior = self.posterior.recentred(self.seen)
@@ -109,20 +112,8 @@ class Ensemble:
         scale = np.sqrt(np.sqrt((cloud.var(axis=0) + 1e-8) / (gradients.var(axis=0) + 1e-8)))
         draws, slopes = (_shrunk(each[:, :dense]) for each in (cloud / scale, gradients * scale))
         covariance = _geometric_mean(draws, slopes)
-        if _X.get("m") == 1:
-            covariance = draws
-        if _X.get("m") == 2:
-            covariance = np.eye(dense)
-        if _X.get("m") == 3:
-            covariance = _geometric_mean(draws, np.linalg.inv(covariance))
-        widest = np.sqrt(np.linalg.eigvals(np.linalg.solve(covariance, draws)).real.max(initial=1))
-        if _X.get("v"):
-            print("widest", widest, (cloud / scale).std(axis=0).max())
-        self.tuning = Tuning(
-            covariance * np.outer(scale[:dense], scale[:dense]),
-            scale[dense:] ** 2,
-            self.tuning.step,
-            _X.get("T", 2.5) * float(np.clip(widest, 1, _X.get("c", 6))),
+        self.tuning = self.tuning._replace(
+            covariance=covariance * np.outer(scale[:dense], scale[:dense]), variances=scale[dense:] ** 2
         )
 
 
@@ -130,7 +121,7 @@ def _shrunk(values: np.ndarray) -> np.ndarray:
     """A covariance, drawn towards its diagonal as far as the draws are few."""
     draws, size = values.shape
     centred = values - values.mean(axis=0)
-    covariance, weight = centred.T @ centred / draws, size / (size + draws / _X.get("s", 2))
+    covariance, weight = centred.T @ centred / draws, size / (size + draws / 2)
     return (1 - weight) * covariance + np.diag(weight * np.diag(covariance) + 1e-8)
 
 

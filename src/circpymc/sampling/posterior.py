@@ -67,7 +67,7 @@ class Posterior:
         starts = model.response.start(observed)
         boxes = {key: (added.get(key, 0.0), 0.5) for key in sizes}
         boxes |= {key: (starts.get(name, 0.0), 1.0) for name, key in model.baselines.items()}
-        boxes |= {effect.spread.key: (-0.7, 0.5) for effect in structure.effects}
+        boxes |= {effect.spread.key: (0.4, 0.3) for effect in structure.effects}
         centre, reach = (np.concatenate([np.broadcast_to(boxes[key][i], sizes[key]) for key in sizes]) for i in (0, 1))
         return cls(model, observed, kept, structure, graphs, arrays, sizes, centre, reach)
 

@@ -13,7 +13,7 @@ from circpymc.sampling.convergence import Convergence
 
 EXTERNAL = "external"
 SAMPLERS = ("auto", "nutpie", "pymc", "numpyro", "bambi")
-_TARGETS = (0.85, 0.95, 0.99, 0.999)
+_TARGETS = (0.8, 0.95, 0.99, 0.999)
 _MOST_RUNS = 6
 _LONGEST = 24
 
@@ -51,7 +51,7 @@ class Settings:
         """The settings with every choice made."""
         return Run(
             self.draws or draws,
-            self.tune or 500,
+            self.tune or 400,
             self.chains,
             self.cores or min(self.chains, joblib.cpu_count()),
             fresh_seed(self.seed),
