@@ -75,6 +75,8 @@ def _influences(contents: Contents) -> Iterator[str]:
     study, found, judged = contents.study, influence(contents.main), contents.claims
     red = study.labels.options[1]
     what = f"the probability of choosing {red}" if found.measure == "choice" else f"the rated probability of {red}"
+    if study.columns.draws_to_decision:
+        what += " (a further draw counting as half)"
     for role, rows in found.table[found.table["kind"] == "group"].groupby("source", sort=False):
         source = study.labels.source(str(role))
         levels = [

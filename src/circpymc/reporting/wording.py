@@ -28,6 +28,8 @@ _UNDERCOUNTING = ("counting of {source}", "undercounted {source} less", "underco
 def people_of(study: Study, group: object) -> str:
     """A group as the subject of a sentence: "patients", or "the control group"."""
     label = study.labels.group(group)
+    if len(label) == 1:
+        return f"group {label}"
     return label if label.endswith("s") or label.startswith("group ") else f"the {label} group"
 
 
