@@ -41,6 +41,8 @@ class Computation:
             self.program = flatten(inputs, outputs, lengths) if accelerate else None
         except UnsupportedError as error:
             self.obstacle = f"the kernel has no exact form of {error}"
+        except Exception as error:  # Another package's graph can hold anything, and the general path takes it
+            self.obstacle = f"the kernel could not read the graph ({error!r})"
 
     @cached_property
     def general(self) -> Compiled:

@@ -119,7 +119,7 @@ class _Translator:
         if isinstance(op, MakeVector):
             return [[*map(self._value, inputs)]]
         if isinstance(op, Alloc):
-            return [self._filled(self._value(first), inputs[1])]
+            return [self._filled(self._value(first), inputs[1]) if len(inputs) > 1 else first]
         if isinstance(op, Sum | All):
             return [self._reduced(op, first)]
         if isinstance(op, Elemwise):
