@@ -25,6 +25,8 @@ _EARLY, _LATE = (0.15, 0.2), (0.25, 0.25, 0.15)
 # A mode of the search may gain this much once people are free to differ, and a share of the log-density.
 _COULD_GAIN, _COULD_GAIN_SHARE = 30.0, 0.01
 _DRAWS_TO_WEIGH = 400
+# With so few cells a trajectory costs less than returning to Python, so nutpie, which never does, goes first.
+_FEW_CELLS = 200
 
 
 class Explorer:
@@ -45,7 +47,8 @@ class Explorer:
         self._modes = search(posterior, self._rng)
         is_searched = self._modes is not None and self._modes.parts.places.size == len(posterior.centre)
         self._jumps = Jumps(self._modes) if self._modes is not None and is_searched else None
-        self._is_small = is_searched and len(posterior.centre) <= LARGEST_PART
+        is_cheap = len(posterior.arrays[Key("cell", "trials")]) <= _FEW_CELLS or first.sampler == "nutpie"
+        self._is_small = is_searched and len(posterior.centre) <= LARGEST_PART and is_cheap
         self._uses_nuts = self._is_small or first.sampler == "nutpie"
         self._ensembles: list[Ensemble] = []
         self._region_remarks: list[str] = []
@@ -74,11 +77,13 @@ class Explorer:
     def draw(self, run: Run) -> Chains:
         """The states of one run. Afterwards `has_moved` says if it samples other regions than the run before."""
         self.has_moved = False
-        if self._is_small:
+        if self._is_small and (run.attempt == 1 or run.sampler == "nutpie"):
             self._progress.stage(_stage(run))
             drawn = run_nuts(self._posterior.target, self.start, run, self._progress.advance)
             return self.finished(drawn, self._posterior, run)
         self._warm_up(run)
+        if self._is_small:
+            self._is_small, self._uses_nuts, self.has_moved = False, False, True
         self._progress.stage(_stage(run))
         shares = self._weighed(run) if len(self._ensembles) > 1 else np.ones(1)
         drawn = [self.finished(self._sample(each, run), each.posterior, run) for each in self._ensembles]
@@ -110,11 +115,12 @@ class Explorer:
 
     def _warm_up(self, run: Run) -> None:
         self._progress.stage("warming up")
-        if run.attempt == 1:
+        is_first = not self._ensembles
+        if is_first:
             self._ensembles = [Ensemble(self._posterior, self._settled_starts(run.chains), self._rng, run.cores)]
             self._adapt(_EARLY, run, 0.0)
         has_split = self._separate(run.chains)
-        self._adapt(_LATE if run.attempt == 1 or has_split else _LATE[-1:], run, sum(_EARLY))
+        self._adapt(_LATE if is_first or has_split else _LATE[-1:], run, sum(_EARLY))
         # A chain that was only slow has by now led its ensemble to the same region as another.
         alike = regions.together([self._typical(each.seen) for each in self._ensembles])
         self._ensembles = [self._ensembles[members[0]] for members in alike]
