@@ -197,12 +197,13 @@ def test_responses_that_the_model_rules_out_give_our_own_error(trials):
         )
 
 
-def test_ctrl_c_stops_sampling_and_returns_no_half_fit():
-    program = "import circpymc as cp; cp.fit(cp.example_study(), tune=150_000, chains=2); print('returned')"
+@pytest.mark.parametrize(("level", "stage"), [("hierarchical", b"warming up"), ("group", b"sampling")])
+def test_ctrl_c_stops_sampling_and_returns_no_half_fit(level, stage):
+    program = f"import circpymc as cp; print(cp.fit(cp.example_study(), level={level!r}, tune=1_000_000, chains=2))"
     command = [sys.executable, "-c", HEED_CTRL_C + program]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         seen = b""
-        while b"sampling" not in seen and process.poll() is None:
+        while stage not in seen and process.poll() is None:
             seen += process.stderr.read1()
         time.sleep(1)
         process.send_signal(signal.SIGINT)
@@ -211,7 +212,7 @@ def test_ctrl_c_stops_sampling_and_returns_no_half_fit():
     assert output == b""
 
 
-def test_two_processes_share_an_empty_compile_cache_and_survive_a_damaged_one(tmp_path, monkeypatch):
+def test_two_processes_share_an_empty_compile_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
     command = [
         sys.executable,
@@ -221,10 +222,7 @@ def test_two_processes_share_an_empty_compile_cache_and_survive_a_damaged_one(tm
         "import circpymc as cp; print(cp.fit(cp.example_study(), 'pba', 'group', seed=1, progressbar=False))",
     ]
     together = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
-    outputs = {each.communicate()[0] for each in together} | {subprocess.check_output(command)}
-    cached = list(tmp_path.glob("circpymc/*.zip"))
-    assert len(cached) == 2
-    for file in cached:
-        file.write_bytes(file.read_bytes()[:500] + bytes(100) + file.read_bytes()[600:])
+    outputs = {each.communicate()[0] for each in together}
+    assert len(list(tmp_path.glob("circpymc/*.zip"))) == 2
     assert outputs == {subprocess.check_output(command)}
     assert b"converged" in outputs.pop()

@@ -43,5 +43,5 @@ def test_hierarchical_with_a_value_for_each_condition(reversals, reversals_refer
     for name, spread in spreads.items():
         assert_agrees(draws_of(fit, f"{name}_sd"), spread, lambda value: value)
         for condition, values in expected["parameters"].items():
-            draws = fit.idata.posterior[name].sel(condition=condition).values
+            draws = fit.idata.posterior[f"{name}_baseline"].sel({f"{name}_level": condition}).values
             assert_agrees(draws, values[name], partial(oracle.link, name, floor=1))
