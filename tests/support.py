@@ -1,11 +1,8 @@
 """Small studies and shortcuts for the tests."""
 
 import numpy as np
-from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import graph_inputs
 
 import circpymc as cp
-from circpymc.accelerator.plain import evaluate
 from circpymc.inference.fit import prepare
 from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 
@@ -60,12 +57,6 @@ def assert_same_posterior(fit, other):
     theirs = other.summary().loc[ours.index]
     error = np.hypot(ours["sd"] / np.sqrt(ours["ess_bulk"]), theirs["sd"] / np.sqrt(theirs["ess_bulk"]))
     assert ((ours["mean"] - theirs["mean"]).abs() < 4.5 * error).all()
-
-
-def plainly(outputs, given):
-    """PyTensor's own evaluation, with nothing to compile."""
-    shared = {each: each.get_value() for each in graph_inputs(outputs) if isinstance(each, SharedVariable)}
-    return evaluate(outputs, shared | given)
 
 
 def assert_agrees(draws, expected, to_link):

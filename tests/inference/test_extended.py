@@ -1,24 +1,19 @@
 """A PyMC model goes out, gains variables, and comes back."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from scipy import stats
 
 import circpymc as cp
 from circpymc import analysis, planning, validation
-from circpymc.accelerator.target import split
-from circpymc.assembly.addition import Addition
-from circpymc.assembly.pymc_model import origin_of
 from circpymc.models import build_model
-from circpymc.sampling.posterior import Posterior
 from tests import oracle
-from tests.support import IN_PROCESS, QUIET, assert_same_posterior, draws_of, plainly, small_study, with_covariates
+from tests.densities import assert_one_density
+from tests.support import IN_PROCESS, QUIET, assert_same_posterior, draws_of, small_study, with_covariates
 
 VOLUME = np.linspace(-1, 1, 10)
 
@@ -61,21 +56,7 @@ def matrices(model):
 def test_the_extended_density_and_gradient_are_pymcs(extend, uncompiled):
     with build_model(small_study(2), "pba", "hierarchical", priors="textbook") as built:
         extend(built)
-    origin, addition, rng = origin_of(built), Addition(built), np.random.default_rng(0)
-    posterior = Posterior.of(origin.model, origin.model.study.observed, None, addition)
-    names = {key: built.rvs_to_values[each].name for key, each in origin.random.items()}
-    shapes = {name: each.shape for name, each in built.initial_point().items()}
-    order = [names.get(key, key.name.removeprefix("added.")) for key in posterior.sizes]
-    variables = [next(each for each in built.value_vars if each.name == name) for name in order]
-    total, gradient, offsets = built.logp(), posterior.density.gradient, []
-    for position in rng.normal(0, 0.5, (3, len(posterior.centre))):
-        vectors = split(position, posterior.sizes)
-        point = {each: x.reshape(shapes[each.name]) for each, x in zip(variables, vectors.values(), strict=True)}
-        expected, *slopes = plainly([total, *pt.grad(total, variables)], point)
-        density, found = replace(posterior, is_general=bool(gradient.obstacle)).target(position)
-        np.testing.assert_allclose(found, np.concatenate([np.ravel(each) for each in slopes]), rtol=1e-6, atol=1e-7)
-        offsets.append(density - expected)
-    assert np.ptp(offsets) < 1e-6
+    assert_one_density(built, is_general=extend is matrices)
 
 
 def test_added_variables_are_summarised_checked_saved_and_pickled(joint, tmp_path):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from bambi import Prior
@@ -10,33 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import circpymc as cp
-from circpymc.accelerator.kernel import Kernel
 from circpymc.accelerator.plain import evaluate
-from circpymc.accelerator.target import split
 from circpymc.assembly.pymc_model import origin_of
 from circpymc.models import AGENTS, Agent, Parameter, build_model, jardri
 from circpymc.sampling.posterior import Posterior
-from tests.support import beads, plainly, small_study, with_covariates
+from tests.densities import assert_one_density, plainly
+from tests.support import beads, small_study, with_covariates
 
 PEOPLE = {"a": 2, "b": 2}
-
-
-def assert_one_density(built):
-    """Uncentred, the sampler's coordinates are PyMC's, and its density lacks only the effects' constants."""
-    origin, rng = origin_of(built), np.random.default_rng(0)
-    posterior = Posterior.of(origin.model, origin.model.study.observed)
-    variables = [built.rvs_to_values[origin.random[key]] for key in posterior.sizes]
-    total = built.logp()
-    outputs, offsets = [total, *pytensor.grad(total, variables)], []
-    assert isinstance(posterior.target, Kernel)
-    for position in posterior.centre + rng.uniform(-0.7, 0.7, (3, len(posterior.centre))):
-        expected, *slopes = plainly(
-            outputs, dict(zip(variables, split(position, posterior.sizes).values(), strict=True))
-        )
-        density, gradient = posterior.target(position)
-        np.testing.assert_allclose(gradient, np.concatenate(slopes), rtol=1e-7, atol=1e-7)
-        offsets.append(density - expected)
-    assert np.ptp(offsets) < 1e-7
 
 
 @pytest.mark.parametrize("agent", [name for name, agent in AGENTS.items() if agent.parameters])
