@@ -151,7 +151,14 @@ class Explorer:
             done += share
 
     def _typical(self, state: dict[Key, np.ndarray]) -> np.ndarray:
-        return regions.typical_values(state, list(self._posterior.model.baselines.values()))
+        """The coefficients by which regions are told apart: typical values, and another package's short vectors."""
+        posterior = self._posterior
+        added = [
+            key for key, size in posterior.sizes.items() if key not in posterior.structure.keys and size <= LARGEST_PART
+        ]
+        return np.vstack(
+            [np.zeros(count_draws(state)), *(state[key] for key in (*posterior.model.baselines.values(), *added))]
+        )
 
     def _separate(self, chains: int) -> bool:
         """Give chains that lie apart an ensemble each, so that no region is lost or left to chance."""

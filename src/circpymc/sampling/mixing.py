@@ -11,6 +11,8 @@ def mixing(draws: np.ndarray) -> np.ndarray:
     values, chains, half = len(draws), draws.shape[1], draws.shape[2] // 2
     low, median, high = np.quantile(np.sort(draws.reshape(values, -1)), [0.05, 0.5, 0.95], axis=1)[..., None, None]
     halves = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    if draws.shape[2] % 2:
+        median = np.median(halves, axis=(1, 2), keepdims=True)
     with np.errstate(all="ignore"):
         scores = _normal_scores(halves)
         r_hat = np.maximum(_r_hat(scores), _r_hat(_normal_scores(np.abs(halves - median))))

@@ -7,8 +7,6 @@ import numpy as np
 from scipy import optimize, special
 from scipy.sparse.csgraph import connected_components
 
-from circpymc.accelerator.inputs import Key
-from circpymc.assembly.model import Draws
 from circpymc.sampling.posterior import Posterior
 
 # Chains are in different regions where a coefficient's ranges in them leave a gap this wide, in their SDs.
@@ -23,11 +21,6 @@ def together(samples: Sequence[np.ndarray]) -> list[list[int]]:
     is_near = (np.abs(means[:, None] - means) <= _APART * (sds[:, None] + sds) / 2 + 1e-6).all(axis=-1)
     count, region = connected_components(is_near)
     return [np.flatnonzero(region == i).tolist() for i in range(count)]
-
-
-def typical_values(state: Draws, keys: Sequence[Key]) -> np.ndarray:
-    """The coefficients by which regions are told apart."""
-    return np.concatenate([state[key] for key in keys])
 
 
 class Mass(NamedTuple):
