@@ -8,6 +8,7 @@ from circpymc.inference.simulate import EXAMPLE_PARAMETERS
 from studies.shared import marbles
 
 TIMING = {"drift_scale": 0.6, "boundary": 1.8, "non_decision_time": 0.3}
+_WEIGHTS = ["w_social", "w_self"]
 SIMONSEN = {"model": "ci_full", "bias": True}
 BY_CONDITION = {
     f"{kind}_{source}": "0 + condition + (1 | participant)"
@@ -37,11 +38,11 @@ def simulated(values=None, *, size=10, repetitions=3, is_distinct=False, **optio
 def with_response(program):
     """The study for a Stan program, its model's options, and the parameters that Stan does best to centre."""
     if program == "ratings":
-        return simulated({"sigma": 1}, response="rating", points=11), {"midpoint": False}, ["sigma"]
+        return simulated({"sigma": 1}, response="rating", points=11), {"midpoint": False}, ["sigma", *_WEIGHTS]
     if program == "confidence":
-        return simulated({f"gap_{i + 1}": 0.7 for i in range(5)}, response="confidence", points=6), {}, []
+        return simulated({f"gap_{i + 1}": 0.7 for i in range(5)}, response="confidence", points=6), {}, _WEIGHTS
     if program == "diffusion":
-        return simulated(TIMING | {"outlier_rate": 0.03}, response="diffusion"), {}, list(TIMING)[1:]
+        return simulated(TIMING | {"outlier_rate": 0.03}, response="diffusion"), {}, [*list(TIMING)[1:], *_WEIGHTS]
     return marbles(layout="marble_votes"), SIMONSEN, []
 
 

@@ -105,8 +105,8 @@ def pooled_trials(study):
 
 
 def sample(model, seeds, length, **tuning):
-    """A run for each seed. Compiling is not counted."""
-    compiled, runs = nutpie.compile_pymc_model(model), []
+    """A run for each seed. Compiling is not counted. Only people's effects are jittered, as far starts stall."""
+    compiled, runs = nutpie.compile_pymc_model(model, jitter_rvs={model["z"]}), []
     settings = length._asdict() | tuning | {"cores": CORES, "progress_bar": False, "save_warmup": False}
     for seed in seeds:
         seconds, trace = timed(nutpie.sample, compiled, seed=seed, **settings)

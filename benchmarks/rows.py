@@ -110,12 +110,13 @@ class Benchmarks:
         theirs = self._stan_seconds("pooled_cells", self.seeds)
         yield by_time("A further pooled fit", "`pooled_cells.stan`'s sampling", ours, theirs, 2)
 
-    def _against_stan(self, work, program, target):
+    def _against_stan(self, work, program, target, tuning=""):
         data, options, centred = cases.with_response(program)
         study = as_study(data)
         model = prepare(study, **{"model": "ci_loops", "level": None} | options)[0]
         given = stan_data.hierarchical(program, model, centred)
-        theirs = [stan.sample(program, given, seed, self.short, init=stan_data.start(given)) for seed in self.peers]
+        how = {"init": stan_data.start(given), "tuning": tuning}
+        theirs = [stan.sample(program, given, seed, self.short, **how) for seed in self.peers]
         yield by_rate(work, f"`{program}.stan`", self._ours(study, **options), theirs, target)
 
     def ratings(self):
@@ -127,8 +128,9 @@ class Benchmarks:
         return self._against_stan("Choice and confidence on 6 points", "confidence", 10)
 
     def diffusion(self):
-        """On 20 simulated people."""
-        return self._against_stan("A diffusion with outliers", "diffusion", 10)
+        """On 20 simulated people. By default Stan would spend most of its time on deep trees before it has a metric."""
+        tuning = "adapt init_buffer=10 window=15 algorithm=hmc engine=nuts max_depth=7"
+        return self._against_stan("A diffusion with outliers", "diffusion", 10, tuning)
 
     def simonsen(self):
         """The five-source model of the marble study."""
@@ -142,7 +144,10 @@ class Benchmarks:
     def reversals(self):
         """A carried belief against tuned Stan, whose chains can stall from its default starting values."""
         ours, given = self._on_reversals
-        theirs = [stan.sample("carried_belief", given, seed, self.short, init=0.5, delta=0.85) for seed in self.peers]
+        tuning = "adapt delta=0.85"
+        theirs = [
+            stan.sample("carried_belief", given, seed, self.short, init=0.5, tuning=tuning) for seed in self.peers
+        ]
         yield by_rate("Hierarchical `ci_loops` on reversals", "`carried_belief.stan`", ours, theirs, 15)
 
     def reversals_pymc(self):

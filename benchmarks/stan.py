@@ -48,7 +48,7 @@ def compiled(name):
     return float(record.read_text())
 
 
-def draws(name, data, seed, length, *, init=2, delta=0.8):
+def draws(name, data, seed, length, *, init=2, tuning=""):
     """The seconds that sampling takes, and each variable's draws, of shape (chains, draws, ...)."""
     compiled(name)
     with tempfile.TemporaryDirectory() as temporary:
@@ -60,7 +60,7 @@ def draws(name, data, seed, length, *, init=2, delta=0.8):
 
         def chain(i):
             arguments = (
-                f"sample num_warmup={length.tune} num_samples={length.draws} adapt delta={delta} id={i + 1} "
+                f"sample num_warmup={length.tune} num_samples={length.draws} {tuning} id={i + 1} "
                 f"data file=data.json init={init} random seed={seed} output file={i}.csv sig_figs=9"
             )
             subprocess.run([CACHE / name, *arguments.split()], check=True, capture_output=True, cwd=folder)

@@ -14,6 +14,7 @@ import circpymc as cp
 from benchmarks import cases
 from benchmarks.measuring import in_new_process, peak_gigabytes, timed
 from circpymc import analysis, plots, validation
+from circpymc.cli.options import NOT_CONVERGED
 from circpymc.data.study import as_study
 from circpymc.plots.style import to_bytes
 from studies.shared import QUIET, dots, faces, marbles, print_header, print_row, read_command, reversals, watched
@@ -63,7 +64,9 @@ def time_fits(name, seeds):
 
 def command(*words):
     """Run the command line in a new process."""
-    subprocess.run([sys.executable, "-m", "circpymc", *words], check=True, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "circpymc", *words], check=False, capture_output=True, text=True)
+    if done.returncode not in (0, NOT_CONVERGED):
+        raise SystemExit(done.stderr)
 
 
 def steps(fit, folder):

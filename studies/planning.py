@@ -32,7 +32,9 @@ def confidence(running):
         own = sure.table.set_index("parameter").loc[name]
         needed = planning.Reliability(rows, alone.runs, own["reliability"], alone.seed).trials_needed[name]
         shown = (f"{each['reliability']:.2f} ± {each['reliability_se']:.2f}" for each in (rows.iloc[0], own))
-        print_row(f"`{name}`", *shown, "over 210" if np.isnan(needed) else f"{needed:.0f}")
+        print_row(
+            f"`{name}`", *shown, "over 210" if np.isnan(needed) else f"{needed:.0f}" + " or fewer" * bool(needed <= 35)
+        )
 
 
 def main():
