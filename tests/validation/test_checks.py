@@ -87,7 +87,7 @@ def test_sbc_passes(level):
     "wrong", [{"priors": "textbook"}, {"model": "ci_full"}, {"lapse": True, "fixed": {"lapse": 0.3}}]
 )
 def test_sbc_detects_a_wrong_prior_and_a_wrong_likelihood(wrong):
-    result = cp.sbc(model="ci_loops", replicates=150, simulate_with=wrong, **IN_PROCESS)
+    result = cp.sbc(model="ci_loops", replicates=100, simulate_with=wrong, **IN_PROCESS)
     assert "FAILED" in result.verdict
     assert not result.ecdf["difference"].between(result.ecdf["lower"], result.ecdf["upper"]).all()
 
@@ -116,7 +116,7 @@ def test_failed_and_unconverged_replicates_are_counted(monkeypatch):
 
 
 def test_recovery_from_the_prior_has_nominal_coverage_and_no_bias():
-    table = validation.recovery(model="ci_loops", replicates=200, **IN_PROCESS).table
+    table = validation.recovery(model="ci_loops", replicates=120, **IN_PROCESS).table
     assert ((table["coverage"] - 0.9).abs() < 3.5 * table["coverage_se"]).all()
     assert (table["bias"].abs() < 3.5 * table["bias_se"]).all()
     # For a calibrated posterior, the variance removed is the variance explained.

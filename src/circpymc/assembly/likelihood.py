@@ -91,7 +91,8 @@ class Likelihood:
 
     def reversals(self) -> dict[str, TensorVariable]:
         """For each role, how far reversing it at this step alone moves the response, and whether it took a side."""
-        found, pairs = {}, list(zip(self._structure.sources, self._sources, strict=True))
+        found: dict[str, TensorVariable] = {}
+        pairs = list(zip(self._structure.sources, self._sources, strict=True))
         for role in dict.fromkeys(source.role for source in self._structure.sources):
             side = pt.sign(sum(own.log_odds for source, own in pairs if source.role == role))
             opposite = [_mirrored(own) if source.role == role else own for source, own in pairs]

@@ -43,7 +43,8 @@ class Placer:
 
     def carry(self, entering: Sequence[TensorVariable], leaving: Sequence[TensorVariable]) -> None:
         """Let each scalar in `entering` be what the step before left, or 0 at a sequence's first step."""
-        carried, given = set(entering), {}
+        carried = set(entering)
+        given: dict[TensorVariable, None] = {}
         for node in toposort(leaving, blockers=self._placed):
             if carried.intersection(node.inputs):
                 carried.update(node.outputs)

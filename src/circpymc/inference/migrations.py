@@ -29,12 +29,8 @@ def _as_fitted(prior: Mapping[str, Any]) -> dict[str, Any]:
 
 def description(stored: Mapping[str, Any], statistics: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """A saved fit's description. Only its last run's diagnostics were kept."""
-    run = stored["run"]
-    is_fixed = (
-        run["sampler"] == "nutpie"
-        and np.size(depth := statistics.get("tree_depth", [])) > 0
-        and np.mean(np.equal(depth, 5)) > 0.98
-    )
+    run, depth = stored["run"], statistics.get("tree_depth", np.zeros(0))
+    is_fixed = run["sampler"] == "nutpie" and depth.size > 0 and np.mean(depth == 5) > 0.98
     method = (
         "Hamiltonian Monte Carlo with trajectories of 31 steps (nutpie)" if is_fixed else f"NUTS ({run['sampler']})"
     )
@@ -60,11 +56,7 @@ def checkpoint(stored: Any) -> Any:
             if "alpha_floor" in stored
             else {key: checkpoint(each) for key, each in stored.items()}
         )
+    if not isinstance(stored, str):
+        return stored
     # The default sampler was named after its library.
-    return (
-        "auto"
-        if stored == "nutpie"
-        else stored.replace("sampler='nutpie'", "sampler='auto'")
-        if isinstance(stored, str)
-        else stored
-    )
+    return "auto" if stored == "nutpie" else stored.replace("sampler='nutpie'", "sampler='auto'")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from circpymc.assembly.model import Model, count_draws, take_draws
+from circpymc.assembly.model import Draws, Model, count_draws, take_draws
 from circpymc.data.covariates import column_of, is_derived
 from circpymc.data.design import design
 from circpymc.data.study import Data, Study, as_study
@@ -89,6 +89,7 @@ def simulate(
     """
     rng = np.random.default_rng(fresh_seed(seed))
     fit = data if isinstance(data, Fit) else parameters if isinstance(parameters, Fit) else None
+    state: Draws
     if fit is not None:
         _check_left_to_fit(fit, model, level, options, None if parameters is fit else parameters)
         state = take_draws(fit.state, rng.integers(count_draws(fit.state), size=1))

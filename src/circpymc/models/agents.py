@@ -205,7 +205,9 @@ BUILT_IN = (
         _ci_self_loops,
         label="circular inference with self-loops",
         equation="belief = Σ F(Lᵢ + F(αᵢ·Lᵢ, wᵢ), wᵢ)" + _TRANSFORM,
-        **_CIRCULAR | {"reference": "Angeletos Chrysaitis et al. 2021"},
+        parameters=[WEIGHT, ALPHA],
+        reference="Angeletos Chrysaitis et al. 2021",
+        **_LOG_ODDS,
     ),
     Agent(
         "glm",
