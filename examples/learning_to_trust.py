@@ -24,10 +24,8 @@ TRUSTING = Agent(
 )
 
 if __name__ == "__main__":
-    steps, rng = (
-        cp.design(task="beads", participants=8, sequences=1, steps=120, ratio=0.6).all_rows,
-        np.random.default_rng(1),
-    )
+    rng = np.random.default_rng(1)
+    steps = cp.design(task="beads", participants=8, sequences=1, steps=120, ratio=0.6).all_rows
     steps["was_right"] = (rng.random(len(steps)) < np.where(steps.step <= 60, 0.85, 0.25)).astype(int)
     steps["advice"] = np.where(steps.was_right, steps.jar, 1 - steps.jar)
     sources = {"self": cp.Bead("bead", "ratio"), "social": cp.Vote("advice")}

@@ -1,10 +1,13 @@
 """Small studies and shortcuts for the tests."""
 
+import runpy
+
 import numpy as np
 
 import circpymc as cp
 from circpymc.inference.fit import prepare
 from circpymc.inference.simulate import EXAMPLE_PARAMETERS
+from studies.shared import ROOT
 
 VALUES = {"w_self": 0.9, "w_social": 0.8, "alpha_self": 3.0, "alpha_social": 2.0}
 QUIET = {"seed": 1, "progressbar": False}
@@ -67,3 +70,8 @@ def assert_agrees(draws, expected, to_link):
     # The reference has four decimals. Near w = 1, what rounds to them spans several units of the link scale.
     wanted, found = to_link(np.clip(found, stated - 5e-5, stated + 5e-5)), to_link(found)
     assert (np.abs(found - wanted) <= np.array([0.5, 0.25, 0.5]) * (wanted[2] - wanted[0]) / 3.29).all()
+
+
+def example(name):
+    """What one of the examples defines, without running it."""
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))

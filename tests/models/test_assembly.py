@@ -1,5 +1,7 @@
 """The kernel, the general path and the PyMC model are one density."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -12,6 +14,7 @@ import circpymc as cp
 from circpymc.accelerator.plain import evaluate
 from circpymc.assembly.pymc_model import origin_of
 from circpymc.models import AGENTS, Agent, Parameter, build_model, jardri
+from circpymc.models.responses import Choice
 from circpymc.sampling.posterior import Posterior
 from tests.densities import assert_one_density, plainly
 from tests.support import beads, small_study, with_covariates
@@ -154,3 +157,16 @@ def test_a_random_agent_is_computed_exactly_or_handed_to_the_general_path(expres
 def test_ordinary_operations_stay_in_the_kernel_and_rounded_ones_leave_it():
     assert not check_random_agent((OPERATIONS[6], (pt.maximum, 0, 2), (pt.mul, 1, 3)))
     assert check_random_agent((OPERATIONS[12], 0, 2))
+
+
+@dataclass(frozen=True)
+class Tempered(Choice):
+    """Its density is not the Bernoulli that its parent would give PyMC."""
+
+    def log_density(self, observed, *arguments):
+        return super().log_density(observed, *arguments) / 2
+
+
+@pytest.mark.parametrize("collapse", [False, True])
+def test_a_subclass_of_a_response_keeps_its_own_density(collapse):
+    assert_one_density(build_model(small_study(1), "pba", "pooled", response=Tempered(), collapse=collapse))

@@ -15,7 +15,7 @@ from circpymc.accelerator.computation import apply
 from circpymc.models import Parameter
 from circpymc.models.responses import Choice, wiener
 from tests import oracle
-from tests.support import QUIET, VALUES, likelihoods, model_of
+from tests.support import QUIET, VALUES, example, likelihoods, model_of
 
 DIFFUSIONS = [(0.0, 1.0), (1.3, 2.0), (-4.0, 0.6), (0.4, 5.0)]
 DELAY = 0.3
@@ -269,3 +269,14 @@ def test_a_responses_false_claims_are_refused(trials, response, message):
         cp.fit(trials, level="pooled", response=response, **QUIET)
     with pytest.raises(cp.InputError, match=message):
         cp.sbc(response=response, replicates=2, cores=1, **QUIET)
+
+
+def test_the_example_of_another_packages_response_has_scipys_density_and_is_saved(tmp_path, uncompiled):
+    response = example("custom_response")["BetaRating"]()
+    ratings = np.array([0.03, 0.4, 0.5, 0.91])
+    study = at_belief(0.8, {"rating": cp.Scale("r", 0, 1, 0)}, r=ratings)
+    path = cp.fit(study, "simple_bayes", response=response, fixed={"concentration": 9}).save(tmp_path / "fit.nc")
+    found = cp.loo(cp.load(path, response=response)).elpd_i
+    np.testing.assert_allclose(found, stats.beta.logpdf(ratings, 9 * expit(0.8), 9 * expit(-0.8)))
+    with pytest.raises(cp.InputError, match="response="):
+        cp.load(path)

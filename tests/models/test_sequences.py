@@ -1,7 +1,5 @@
 """Beliefs that are carried from step to step, against plain loops."""
 
-import runpy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +10,8 @@ from scipy.special import expit, logit
 import circpymc as cp
 from circpymc.models import Agent, Parameter
 from circpymc.sampling.posterior import Posterior
-from studies.shared import ROOT
 from tests import oracle
-from tests.support import QUIET, beads, draws_of, likelihoods, model_of
+from tests.support import QUIET, beads, draws_of, example, likelihoods, model_of
 
 CIRCULAR = {"w_prior": 0.9, "w_evidence": 0.8, "alpha_prior": 1.4, "alpha_evidence": 0.7}
 AGENTS = {
@@ -193,10 +190,6 @@ def test_agents_that_need_sequences_or_counts_say_so(trials):
     forgetful = Agent("forgetful", lambda sources, _, state: state.total, state={"total": 0})
     with pytest.raises(cp.InputError, match="a dict of the next 'total'"):
         signals(study_of(steps_of([3])), forgetful, {})
-
-
-def example(name):
-    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
 def test_the_example_of_learning_whom_to_trust_follows_the_delta_rule():
