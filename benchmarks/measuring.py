@@ -26,7 +26,7 @@ class Length(NamedTuple):
 
 
 FULL = Length(4, 1000, 1000)
-# One chain on each core, with the share of warm-up that `fit` has by default.
+# One chain on each core, of which a third is warm-up.
 SHORT = Length(CORES, 300, 600)
 
 

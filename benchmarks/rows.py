@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import time
 import timeit
 from functools import cache, cached_property
 
@@ -164,7 +165,8 @@ class Benchmarks:
             study = cp.Study(cp.simulate(design, level="hierarchical", seed=1))
             posterior = Posterior.of(prepare(study, "ci_loops", None)[0], study.observed)
             positions = np.random.default_rng(0).uniform(-0.5, 0.5, (50, len(posterior.centre)))
-            return min(timeit.repeat(lambda: posterior.target(positions), number=1, repeat=9)) / len(positions) * 1e6
+            seconds = timeit.repeat(lambda: posterior.target(positions), timer=time.process_time, number=1, repeat=9)
+            return min(seconds) / len(positions) * 1e6
 
         long, short = microseconds(720), microseconds(72)
         yield Row("A gradient over 720 steps", "72 steps", f"{long:,.0f} µs", f"{short:,.0f} µs", long / short, -12)
