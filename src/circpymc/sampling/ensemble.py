@@ -14,7 +14,7 @@ from circpymc.sampling.settings import Run
 _LARGEST_DENSE = 120
 _DRAWS_FOR_TUNING = 800
 _VALUES_FOR_TUNING = 8_000_000
-_FIRST_STEP, _FIRST_DURATION, _LONGEST_DURATION = 0.1, 2.0, 40.0
+_FIRST_STEP, _FIRST_DURATION, _LONGEST_DURATION = 0.1, 2.0, 16.0
 # A trajectory turns the slowest coefficient through about this angle, whose cosine is its autocorrelation.
 _TURN = 1.1
 
