@@ -133,6 +133,7 @@ def test_variables_may_be_added_to_a_model_that_has_none(trials):
     assert fit.summary().loc["x", "mean"] == pytest.approx(1, abs=0.08)
     assert cp.loo(fit).elpd == pytest.approx(oracle.log_likelihood("sba", trials, {}).sum())
     np.testing.assert_allclose(fit.predict(draws=True)["p_red"][3, 9], cp.fit(trials, "sba").predict()["p_red"])
+    assert fit.with_groups()["posterior_predictive"]["choice"].shape == (4, 1000, 700)
 
 
 def test_another_samplers_draws_become_a_fit(trials, fitted):

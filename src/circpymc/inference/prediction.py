@@ -107,15 +107,14 @@ def all_draws(model: Model, target: Target, what: str, run: Run) -> xr.Dataset:
     size = len(target.study) * run.chains * run.draws
     limits.check_limit("values", size, limits.STORED_VALUES, "Ask for a summary, or for fewer trials at once.")
     parts = list(model.reduce_chunks(what, target.cells.arrays, target.state, lambda _, results: results, run.cores))
-    variables = {
-        COLUMN_NAMES.get(name, name): (
-            ("chain", "draw", "trial"),
-            np.concatenate([part[name] for part in parts])[target.cells.trials.code].T.reshape(
-                run.chains, run.draws, -1
-            ),
+    variables = {}
+    for name in parts[0]:
+        # Where only another package's variables were sampled, every draw is the same.
+        by_cell = np.broadcast_to(
+            np.concatenate([part[name] for part in parts]), (target.cells.trials.size, run.chains * run.draws)
         )
-        for name in parts[0]
-    }
+        by_draw = by_cell[target.cells.trials.code].T.reshape(run.chains, run.draws, -1)
+        variables[COLUMN_NAMES.get(name, name)] = (("chain", "draw", "trial"), by_draw)
     return xr.Dataset(
         variables, {"chain": np.arange(run.chains), "draw": np.arange(run.draws), "trial": target.study.rows}
     )
