@@ -252,14 +252,10 @@ class _Rounds:
     def _mend(self, name: str) -> str:
         """The name of a model with what its failed checks call for, if that predicts better; or else its own."""
         fit, check = self.fits[name], ppc(self.fits[name])
-        remedies = {
-            remedy.text: remedy
-            for statistic, remedy in check.remedies.items()
-            if remedy.can_be_tried and not check.table.loc[statistic, "borderline"]
-        }
+        remedies = {remedy.text: remedy for remedy in check.remedies.values() if remedy.can_be_tried}
         if not remedies or not fit.converged:
             return name
-        tried = f"{name} failed its predictive check, so we tried this: {'; '.join(remedies)}."
+        tried = f"{name} did not clearly pass its predictive check, so we tried this: {'; '.join(remedies)}."
         entry = self.entries[name].changed("mended", **mended(fit.model, remedies.values()))
         try:
             again = self.fitter(entry)

@@ -181,13 +181,14 @@ def _order(contents: Contents) -> Iterator[str]:
     names = {role: name for role in study.roles if (name := following_trend(role)) in check.table.index}
     trends = check.table.loc[[*names.values()]].set_axis([*names])
     is_large = trends["observed"].abs() > _LARGE_TREND * check.replicates[[*names.values()]].std().to_numpy()
-    if not (trends := trends[is_large | ~trends["passed"]]).empty:
+    trends["is_missed"] = ~trends["passed"] | trends["borderline"]
+    if not (trends := trends[is_large | trends["is_missed"]]).empty:
         sources = [study.labels.source(str(role)) for role in trends.index]
         changes = [
             f"{source} {'more' if change > 0 else 'less'} (by {abs(change):.2f})"
             for source, change in zip(sources, trends["observed"], strict=True)
         ]
-        drifting = [study.labels.source(str(role)) for role in trends.index[~trends["passed"]]]
+        drifting = [study.labels.source(str(role)) for role in trends.index[trends["is_missed"]]]
         yield (
             f"As the task went on, people followed {joined(changes)}, from its first fifth to its last. The order "
             f"of the evidence alone would give changes of {joined([rounded(each, 2) for each in trends['median']])}, "

@@ -52,7 +52,7 @@ class PredictiveCheck(Finding):
         ``p_value``, ``p_adjusted`` for all the statistics, whether it ``passed`` (the error rate over all
         of them is 5%), and whether that is ``borderline``: within Monte Carlo error of the limit.
     remedies : dict of str to Remedy
-        For each statistic that failed, what would mend it.
+        For each statistic that failed or is borderline, what would mend it.
     replicates : DataFrame
         Each statistic in each simulated study.
     curves : dict
@@ -232,7 +232,7 @@ def _check(
     table = judge({name: (found, each.is_two_sided) for name, (each, found) in statistics.items()}, prob)
     return {
         "table": table,
-        "remedies": {name: statistics[name][0].remedy for name in table.index[~table["passed"]]},
+        "remedies": {name: statistics[name][0].remedy for name in table.index[~table["passed"] | table["borderline"]]},
         "replicates": pd.DataFrame({name: found[1:] for name, (_, found) in statistics.items()}),
         "curves": {by: pd.concat(map(banded, each), ignore_index=True) for by, each in by_split.items()},
         "calibration": banded(calibration),
