@@ -1,42 +1,43 @@
-"""Another package's response: ratings from a beta distribution get every level and every check."""
+"""Another package's response: ratings with heavy tails get every level and every check."""
 
 from dataclasses import dataclass
 
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.special import expit
 
 import circpymc as cp
 from circpymc.models import Parameter, Response
 
 
 @dataclass(frozen=True)
-class BetaRating(Response):
-    """A rating whose mean is the believed probability of red."""
+class LogisticRating(Response):
+    """A rating whose logit is the belief plus logistic noise, and so forgives a slip of the hand."""
 
-    name, label, equation = "beta", "beta ratings", "rating ~ Beta(concentration·p, concentration·(1 − p))"
+    name, label, equation = "logistic", "logistic ratings", "logit(rating) ~ Logistic(belief, noise)"
     observes = ("rating",)
-    parameters = (Parameter("concentration", lower=0, mean=2.5, sd=1),)
+    parameters = (Parameter("noise", lower=0, sd=1),)
 
     def arguments(self, belief, values):
         """The distribution's arguments, for one trial."""
-        return values.concentration * pt.sigmoid(belief), values.concentration * pt.sigmoid(-belief)
+        return belief, values.noise
 
-    def log_density(self, observed, red, green):
+    def log_density(self, observed, belief, noise):
         """Its log-likelihood."""
-        return pm.logp(pm.Beta.dist(red, green), observed.rating)
+        return pm.logp(pm.Logistic.dist(belief, noise), pm.math.logit(observed.rating))
 
-    def expected(self, red, green):
+    def expected(self, belief, noise):
         """What is predicted."""
-        return {"rating": red / (red + green)}
+        return {"rating": pt.sigmoid(belief)}
 
-    def draw(self, rng, red, green):
+    def draw(self, rng, belief, noise):
         """Simulated responses, in NumPy."""
-        return {"rating": rng.beta(red, green).clip(1e-9, 1 - 1e-9)}
+        return {"rating": expit(rng.logistic(belief, noise).clip(-30, 30))}
 
 
 if __name__ == "__main__":
-    truth = {"w_self": 0.85, "w_social": 0.7, "concentration": 20}
-    ratings = cp.simulate(cp.design(), "weighted_bayes", parameters=truth, response=BetaRating(), seed=1)
-    fit = cp.fit(ratings, "weighted_bayes", response=BetaRating(), seed=1)
+    truth = {"w_self": 0.85, "w_social": 0.7, "noise": 0.4}
+    ratings = cp.simulate(cp.design(), "weighted_bayes", parameters=truth, response=LogisticRating(), seed=1)
+    fit = cp.fit(ratings, "weighted_bayes", response=LogisticRating(), seed=1)
     print(fit)
     print(cp.ppc(fit).verdict)

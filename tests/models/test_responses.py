@@ -271,12 +271,12 @@ def test_a_responses_false_claims_are_refused(trials, response, message):
         cp.sbc(response=response, replicates=2, cores=1, **QUIET)
 
 
-def test_the_example_of_another_packages_response_has_scipys_density_and_is_saved(tmp_path, uncompiled):
-    response = example("custom_response")["BetaRating"]()
+def test_the_example_of_another_packages_response_has_scipys_density_and_is_saved(tmp_path):
+    response = example("custom_response")["LogisticRating"]()
     ratings = np.array([0.03, 0.4, 0.5, 0.91])
     study = at_belief(0.8, {"rating": cp.Scale("r", 0, 1, 0)}, r=ratings)
-    path = cp.fit(study, "simple_bayes", response=response, fixed={"concentration": 9}).save(tmp_path / "fit.nc")
+    path = cp.fit(study, "simple_bayes", response=response, fixed={"noise": 0.4}).save(tmp_path / "fit.nc")
     found = cp.loo(cp.load(path, response=response)).elpd_i
-    np.testing.assert_allclose(found, stats.beta.logpdf(ratings, 9 * expit(0.8), 9 * expit(-0.8)))
+    np.testing.assert_allclose(found, stats.logistic.logpdf(logit(ratings), 0.8, 0.4))
     with pytest.raises(cp.InputError, match="response="):
         cp.load(path)

@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 from importlib import import_module
 
 import arviz_stats as az
@@ -187,3 +188,11 @@ def test_the_error_of_a_difference_is_over_people(trials, fitted):
     behind = comparison.pointwise.diff(axis=1).iloc[:, 1]
     expected = [np.sqrt(len(each) * each.var(ddof=0)) for each in (behind.groupby(trials.participant).sum(), behind)]
     np.testing.assert_allclose(comparison.table[["dse", "dse_trials"]].iloc[1], expected)
+
+
+def test_a_lead_that_another_seed_could_undo_is_not_clear(fitted):
+    comparison = cp.compare([fitted(), fitted("sba")])
+    assert comparison.sampling_error[fitted("sba").name] == 0 < comparison.sampling_error[fitted().name] < 1
+    narrow = replace(comparison, table=comparison.table.assign(elpd_diff=[0, -4.1], dse=0.1, dse_trials=0.1))
+    assert narrow.close
+    assert not replace(narrow, sampling_error=0 * narrow.sampling_error).close

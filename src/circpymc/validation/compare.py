@@ -43,6 +43,8 @@ class Comparison(Finding):
         The mean difference for each trial, at each level of each source's evidence.
     on_choices : bool
         Whether the fits model different responses, and were judged on the choices that they share.
+    sampling_error : Series
+        Roughly how far another seed would move each elpd: √(p_loo / the least bulk ESS), or 0 without ``p_loo``.
     """
 
     pointwise: pd.DataFrame
@@ -51,7 +53,8 @@ class Comparison(Finding):
     by_evidence: pd.DataFrame
     leave_out: str
     study: Study
-    on_choices: bool = False
+    on_choices: bool
+    sampling_error: pd.Series
 
     @property
     def best(self) -> str:
@@ -63,11 +66,13 @@ class Comparison(Finding):
         """The other fits that the data do not separate from the best.
 
         A clear lead is over 4, and over two standard errors: more, by Student's t, where those rest on few people.
+        It must pass that by twice the sampling error, so that it does not rest on the seed.
         """
         rest, people = self.table.iloc[1:], len(self.study.participants)
         count = max(people if people > 1 else len(self.pointwise), 2)
         margin = stats.t.ppf(_CLEAR_AT, count - 1) * np.sqrt(count / (count - 1)) * rest["dse"]
-        is_clear = -rest["elpd_diff"] > np.maximum(np.maximum(margin, 2 * rest["dse_trials"]), _SMALLEST_LEAD)
+        lead = -rest["elpd_diff"] - 2 * np.hypot(self.sampling_error[rest.index], self.sampling_error[self.best])
+        is_clear = lead > np.maximum(np.maximum(margin, 2 * rest["dse_trials"]), _SMALLEST_LEAD)
         return list(rest.index[~is_clear])
 
     @property
@@ -149,6 +154,7 @@ def compare(fits: Fits, *, leave_out: str | None = None) -> Comparison:
     table = _rank(pointwise[is_ranked], penalties[is_ranked].sum(skipna=False), participant[is_ranked])
     table["unreliable"] = pd.Series(unreliable)
     table["converged"] = pd.Series({name: fit.converged for name, fit in named.items()})
+    least_ess = pd.Series({name: fit.convergence.table["ess_bulk"].min() for name, fit in named.items()}, dtype=float)
     ranked = pointwise[table.index].mul(np.where(is_ranked, 1, np.nan), axis=0)
     return Comparison(
         table.drop(columns="p_loo") if leave_out == "participant" or on_choices else table,
@@ -159,6 +165,7 @@ def compare(fits: Fits, *, leave_out: str | None = None) -> Comparison:
         leave_out,
         study,
         on_choices,
+        np.sqrt(table["p_loo"].clip(0) / least_ess).fillna(0),
     )
 
 

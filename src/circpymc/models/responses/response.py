@@ -48,9 +48,9 @@ class Response(ABC):
 
     Examples
     --------
-    ``examples/custom_response.py`` defines ``BetaRating`` in 20 lines.
+    ``examples/custom_response.py`` defines ``LogisticRating`` in 20 lines.
 
-    >>> cp.fit(ratings, "weighted_bayes", response=BetaRating())
+    >>> cp.fit(ratings, "weighted_bayes", response=LogisticRating())
     """
 
     name: ClassVar[str]
