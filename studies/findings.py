@@ -48,7 +48,7 @@ def analyse(trials, seed):
 
     contest = Contest(cp.Study(trials), None, (), {})
     outcome = contest.run(fitter, with_levels=False)
-    contents = Contents(outcome.fits, outcome.reported, outcome.rivals, outcome.duel)
+    contents = Contents(outcome.fits, outcome.reported, outcome.rivals, outcome.duel, unmended=outcome.winner)
     if (contents.claims["status"] == UNTESTED).any():
         contents = conclude(contest, fitter, None, with_levels=False, **running)
     stated = contents.claims[contents.claims["status"].isin([HOLDS, UNTESTED])]

@@ -64,6 +64,13 @@ def test_a_contrast_that_is_clear_only_by_itself_is_not_a_finding(differing, mon
     assert judge_claims(differing, None)["status"].tolist()[2:] == ["untested", "tentative"]
 
 
+def test_how_clear_a_contrast_is_comes_from_the_fit_before_its_remedy(differing, monkeypatch):
+    table = cp.contrasts(differing).assign(lower=0.01)
+    tables = iter([table.assign(p_greater=[0.98, 0.999]), table.assign(p_greater=[0.999, 0.98])])
+    monkeypatch.setattr("circpymc.reporting.claims.contrast_table", lambda *_: next(tables))
+    assert judge_claims(differing, None, differing)["status"].tolist()[2:] == ["untested", "tentative"]
+
+
 def test_without_participants_no_difference_is_a_finding(differing):
     study = cp.Study(differing.study.frame.drop(columns=["participant", "trial"]), labels=LABELS)
     contents = Contents({"it": cp.fit(study, "weighted_bayes", "group", **IN_PROCESS)}, "it", [], [])

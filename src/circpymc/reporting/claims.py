@@ -16,22 +16,22 @@ HOLDS, DEPENDS, UNTESTED, TENTATIVE, NOT_JUDGED = "holds", "depends", "untested"
 _COLUMNS = ["kind", "name", "group", "reference", "median", "lower", "upper", "p_greater"]
 
 
-def judge_claims(fit: Fit, robust: Robustness | None) -> pd.DataFrame:
+def judge_claims(fit: Fit, robust: Robustness | None, unmended: Fit | None = None) -> pd.DataFrame:
     """Every contrast of a fit, in each source's influence and each parameter, with its ``status``.
 
     A contrast whose interval excludes 0 is only "tentative" until it is clear at an error rate of 5% over all of
     them. It then "holds" if every converged variant agrees, "depends" on those that do not, or is "untested".
+    A remedy was chosen by looking at the data, so how clear a contrast is comes from the `unmended` fit.
     """
-    parts = [influence(fit).differences.rename(columns={"source": "name"}).assign(kind="influence")]
-    if grouped_parameters(fit.model):
-        parts.append(contrast_table(fit, None, PROB).rename(columns={"parameter": "name"}).assign(kind="parameter"))
-    table = pd.concat([each[_COLUMNS] for each in parts], ignore_index=True)
+    table, keys = _contrasts(fit), _COLUMNS[:4]
+    before = table if unmended is None else table[keys].merge(_contrasts(unmended), "left", keys)
+    p_greater = before["p_greater"].fillna(table["p_greater"])
     direction = np.select([table["lower"] > 0, table["upper"] < 0], [HIGHER, LOWER], UNCLEAR)
     table["direction"] = direction
     variants = [_variants(robust, row) for _, row in table.iterrows()]
     table["tested"] = [len(each) for each in variants]
     table["against"] = [against(each, sign) for each, sign in zip(variants, direction, strict=True)]
-    is_clear = (table["p_greater"] - 0.5).abs() >= threshold(len(table)) - 0.5
+    is_clear = p_greater.where(direction == HIGHER, 1 - p_greater) >= threshold(len(table))
     # Taking a group's people to be alike makes a parameter's difference look far surer than it is.
     is_barred = bool(group_caution(fit)) | (
         (table["kind"] == "parameter") & table["name"].isin(alike_within_groups(fit.model))
@@ -43,6 +43,13 @@ def judge_claims(fit: Fit, robust: Robustness | None) -> pd.DataFrame:
     )
     table.loc[(table["status"] == DEPENDS) & ~is_clear, "status"] = TENTATIVE
     return table
+
+
+def _contrasts(fit: Fit) -> pd.DataFrame:
+    parts = [influence(fit).differences.rename(columns={"source": "name"}).assign(kind="influence")]
+    if grouped_parameters(fit.model):
+        parts.append(contrast_table(fit, None, PROB).rename(columns={"parameter": "name"}).assign(kind="parameter"))
+    return pd.concat([each[_COLUMNS] for each in parts], ignore_index=True)
 
 
 def threshold(contrasts: int) -> float:

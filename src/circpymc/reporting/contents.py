@@ -13,7 +13,7 @@ from circpymc.analysis.robustness import Robustness, robustness
 from circpymc.data.study import Study
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit
-from circpymc.reporting.claims import judge_claims
+from circpymc.reporting.claims import judge_claims, threshold
 from circpymc.reporting.contest import best_of_each_side
 from circpymc.validation.compare import Comparison, compare
 from circpymc.validation.sbc import Calibration
@@ -80,7 +80,13 @@ class Contents:
     @cached_property
     def claims(self) -> pd.DataFrame:
         """Every contrast between groups, judged."""
-        return judge_claims(self.main, self.robustness)
+        return judge_claims(self.main, self.robustness, self.fits.get(self.unmended))
+
+    @property
+    def standard(self) -> str:
+        """The probability that a contrast's sign needs, in words."""
+        where = " before the model was mended" * (self.unmended not in ("", self.claimed))
+        return f"above {threshold(len(self.claims)):.3f}{where}"
 
     @property
     def main(self) -> Fit:

@@ -136,7 +136,7 @@ def _tally(contents: Contents) -> Iterator[str]:
     if len(judged) and not group_caution(contents.main):
         yield (
             f"We looked at {counted(len(judged), 'contrast')} between groups. One is stated as a finding only if "
-            f"its sign has a probability above {claims.threshold(len(judged)):.3f}, which keeps the chance of any "
+            f"its sign has a probability {contents.standard}, which keeps the chance of any "
             f"false finding near {claims.ERROR_RATE:.0%}, and no other reasonable analysis disagrees."
         )
 
@@ -250,8 +250,8 @@ def needs_loops(contents: Contents) -> bool:
 
 
 def _is_shaky(found: Comparison) -> bool:
-    """Whether the lead could be the optimism of unreliable pointwise values, allowing 2 for each."""
-    return bool(found.table["unreliable"].iloc[0] > -found.table["elpd_diff"].iloc[1] / 2)
+    """Whether the lead could be the optimism of unreliable pointwise values, allowing a quarter for each."""
+    return bool(found.table["unreliable"].iloc[0] / 4 > -found.table["elpd_diff"].iloc[1])
 
 
 def _duel(contents: Contents) -> str:

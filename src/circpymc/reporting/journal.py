@@ -62,8 +62,8 @@ def rounded(value: float, decimals: int) -> str:
 
 
 def estimate(row: Any, between: str = "") -> str:
-    """A median and its interval, to the second digit of the interval's width."""
-    width = row["upper"] - row["lower"]
+    """A median and its interval, to the second digit of twice its shorter side."""
+    width = 2 * min(row["upper"] - row["median"], row["median"] - row["lower"])
     decimals = min(max(1 - math.floor(math.log10(width)), 0), 6) if 0 < width < math.inf else 2
     median, lower, upper = (rounded(row[end], decimals) for end in ("median", "lower", "upper"))
     return f"{median}, {between} {lower} to {upper}" if between else f"{median} ({lower} to {upper})"

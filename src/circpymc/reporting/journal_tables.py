@@ -91,8 +91,8 @@ def differences(contents: Contents) -> JournalTable:
     if cells["Contrast"].nunique() == 1:
         title += f" ({cells.pop('Contrast').iloc[0]})"
     note = (
-        f"{_MEDIANS}, under {contents.claimed}. A finding needs a probability of its sign above "
-        f"{claims.threshold(len(judged)):.3f}, and the same sign in every other analysis that has the value."
+        f"{_MEDIANS}, under {contents.claimed}. A finding needs a probability of its sign "
+        f"{contents.standard}, and the same sign in every other analysis that has the value."
     )
     return JournalTable(title, cells, note)
 

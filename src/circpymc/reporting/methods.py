@@ -121,7 +121,7 @@ def _checks(contents: Contents) -> list[str]:
     if count := len(contents.claims):
         sentences.append(
             f"Of {counted(count, 'contrast')} between groups, one counted as a finding if the posterior probability "
-            f"of its sign exceeded {claims.threshold(count):.3f}."
+            f"of its sign was {contents.standard}."
         )
     if contents.robustness is not None:
         variants = "; ".join(contents.robustness.variants.index[contents.robustness.variants == "converged"])
