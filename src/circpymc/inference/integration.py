@@ -114,8 +114,8 @@ class Integrator:
         spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
         mean, root, size = posterior.mean(axis=1, dtype=float), np.linalg.cholesky(spread), len(self.keys)
         wide, values = int(_FROM_PRIOR * shape[1]), np.empty((*shape, size))
-        noise = rng.standard_normal((shape[0], shape[1] - wide, size))
-        values[:, wide:] = mean + noise @ root.T / np.sqrt(rng.chisquare(_FREEDOM, (*noise.shape[:2], 1)) / _FREEDOM)
+        near = stats.multivariate_t(mean, spread, df=_FREEDOM)
+        values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=rng).reshape(shape[0], -1, size)
         log_prior = np.zeros(shape)
         for i, key in enumerate(self.keys):
             if key in self._priors:
@@ -126,9 +126,8 @@ class Integrator:
                 log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
         share = wide / shape[1]
         scores = (values - mean) @ np.linalg.inv(root).T
-        near = stats.multivariate_t(np.zeros(size), df=_FREEDOM).logpdf(np.zeros(size)) - np.log(np.diag(root)).sum()
-        near = near - (_FREEDOM + size) / 2 * np.log1p(np.einsum("dsi,dsi->ds", scores, scores) / _FREEDOM)
-        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near)
+        fall = (_FREEDOM + size) / 2 * np.log1p(np.einsum("dsi,dsi->ds", scores, scores) / _FREEDOM)
+        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(mean) - fall)
         return {key: values[..., i] for i, key in enumerate(self.keys)}, log_prior - log_proposal
 
     def _prior_pool(self, key: Key, size: int) -> np.ndarray:

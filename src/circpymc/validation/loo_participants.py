@@ -23,6 +23,10 @@ from circpymc.validation.runner import Result, Runner, fingerprint
 
 _DRAWS, _SAMPLES = 250, 64
 _NOISIEST = 0.1
+# Draws and samples. Pareto k is noisy on a few, and a closer look costs far less than a refit.
+_LOOKS = [(_DRAWS, _SAMPLES), (_DRAWS, 6 * _SAMPLES), (6 * _DRAWS, 3 * _SAMPLES)]
+# Such a checkpoint does not say whom it refitted, so they are found again by the looks that chose them.
+_LOOKS_OF_FORMAT_1 = [(250, 400), (1500, 200)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,9 +105,10 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         study.participants.rename("participant"),
     ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
     if folds is None:
-        table[["elpd", "pareto_k", "reliable"]] = _by_importance(fit, runner.cores or fit.run.cores).set_axis(
-            table.index
+        estimates = _by_importance(
+            fit, runner.cores or fit.run.cores, _LOOKS_OF_FORMAT_1 if runner.format == 1 else _LOOKS
         )
+        table[["elpd", "pareto_k", "reliable"]] = estimates.set_axis(table.index)
         table.loc[table["reliable"], "method"] = "importance sampling"
         held_out = [np.array([i]) for i in np.flatnonzero(~table["reliable"])]
     else:
@@ -112,7 +117,7 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         held_out = [np.arange(fold, people, folds) for fold in range(folds)]
     light = fit.sample._replace(state={}, values={}, statistics={}, run=replace(fit.run, cores=1))
     identity: dict[str, Any] = {"fit": fingerprint(_signed(fit), *fit.state.values()), "folds": folds}
-    if folds is None:
+    if folds is None and runner.format > 1:
         identity["people"] = [int(each[0]) for each in held_out]
     results = runner.run(
         "Leaving out participants",
@@ -142,7 +147,7 @@ def _integrator(model: Model, drawn: Sample) -> Integrator:
     return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, Stream.NEW_PEOPLE))
 
 
-def _by_importance(fit: Fit, cores: int) -> pd.DataFrame:
+def _by_importance(fit: Fit, cores: int, looks: list[tuple[int, int]]) -> pd.DataFrame:
     integrator = _integrator(fit.model, fit.sample)
 
     def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
@@ -158,13 +163,7 @@ def _by_importance(fit: Fit, cores: int) -> pd.DataFrame:
 
     rows: dict[int, tuple[float, float, bool]] = {}
     pending = list(range(len(fit.study.participants)))
-    # Pareto k is noisy on a few draws, and a closer look costs far less than a refit.
-    looks = (
-        [(_DRAWS, _SAMPLES), (_DRAWS, 6 * _SAMPLES), (6 * _DRAWS, 3 * _SAMPLES)]
-        if integrator.keys
-        else [(count_draws(fit.state), 1)]
-    )
-    for look in looks:
+    for look in looks if integrator.keys else [(count_draws(fit.state), 1)]:
         rows |= zip(pending, in_threads(partial(leave_out, *look), pending, cores), strict=True)
         pending = [each for each in pending if not rows[each][2]]
     return pd.DataFrame(rows.values(), columns=["elpd", "pareto_k", "reliable"])

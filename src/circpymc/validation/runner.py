@@ -70,12 +70,17 @@ class Runner:
                 if name in arguments
             }
         )
-        if of_models and runner._manifest().get("format") == 1:
+        if of_models and runner.format == 1:
             stored = next(_models(runner._stored()), {})
             arguments[RESUMED] = {
                 name: stored[name] for name in ("alpha_floor", "outliers", "formula_rules") if name in stored
             }
         return runner
+
+    @property
+    def format(self) -> int:
+        """The format of the checkpoint that is being resumed, or of a new one."""
+        return self._manifest().get("format", CHECKPOINT_VERSION)
 
     def seed(self, seed: int | None) -> int:
         """The user's seed; or else that of the run being resumed; or else a new one."""
