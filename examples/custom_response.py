@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import expit
 
@@ -24,7 +23,8 @@ class LogisticRating(Response):
 
     def log_density(self, observed, belief, noise):
         """Its log-likelihood."""
-        return pm.logp(pm.Logistic.dist(belief, noise), pm.math.logit(observed.rating))
+        z = (pt.log(observed.rating / (1 - observed.rating)) - belief) / noise
+        return z - 2 * pt.softplus(z) - pt.log(noise)
 
     def expected(self, belief, noise):
         """What is predicted."""
