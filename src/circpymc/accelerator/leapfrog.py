@@ -15,6 +15,9 @@ from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.target import Target
 from circpymc.accelerator.vector_math import DOUBLE, INT
 
+# Steps come in pairs, whose outer kicks are a little under the leapfrog's half. The energy then errs
+# far less, which allows longer steps where there are many people.
+_OUTER_KICK = 0.43
 _SIGNATURE = ir.FunctionType(
     DOUBLE, [LOG_DENSITY.as_pointer(), INT.as_pointer(), INT, INT, *[DOUBLES] * 5, INT, DOUBLE]
 )
@@ -31,7 +34,7 @@ _CALL = ctypes.CFUNCTYPE(
 def integrator(
     target: Target, point: np.ndarray, covariance: np.ndarray, variances: np.ndarray
 ) -> Callable[[int, float], float]:
-    """A function that takes so many leapfrog steps of a size, and returns the log-density at their end.
+    """A function that takes an even number of leapfrog steps of a size, and returns the log-density at their end.
 
     It works in place on `point`, whose rows are the position, the momentum and the gradient. The
     inverse mass is `covariance` for the first coordinates and `variances` for the rest. The caller
@@ -46,14 +49,15 @@ def integrator(
 
     def follow(steps: int, size: float) -> float:
         density: Any = np.nan
-        for _ in range(steps):
-            momentum[:] += size / 2 * gradient
+        for i in range(steps):
+            first = size * (1 - _OUTER_KICK if i % 2 else _OUTER_KICK)
+            momentum[:] += first * gradient
             position[:dense] += size * (covariance @ momentum[:dense])
             position[dense:] += size * variances * momentum[dense:]
             density, gradient[:] = target(position)
             if not np.isfinite(density):
                 return np.nan
-            momentum[:] += size / 2 * gradient
+            momentum[:] += (size - first) * gradient
         return float(density)
 
     return follow
@@ -69,7 +73,7 @@ def _compiled() -> CFunction:
         )
         for vector in (position, momentum, gradient, covariance, variances):
             vector.add_attribute("noalias")
-        density, half = cgutils.alloca_once(b, DOUBLE), b.fmul(size, DOUBLE(0.5))
+        density = cgutils.alloca_once(b, DOUBLE)
 
         def read(vector: Any, i: Any) -> Any:
             return b.load(b.gep(vector, [i]))
@@ -77,12 +81,14 @@ def _compiled() -> CFunction:
         def increase(vector: Any, i: Any, factor: Any, by: Any) -> None:
             b.store(b.fadd(read(vector, i), b.fmul(factor, by)), b.gep(vector, [i]))
 
-        def kick() -> None:
+        def kick(by: Any) -> None:
             with cgutils.for_range(b, length) as each:
-                increase(momentum, each.index, half, read(gradient, each.index))
+                increase(momentum, each.index, by, read(gradient, each.index))
 
-        with cgutils.for_range(b, steps):
-            kick()
+        with cgutils.for_range(b, steps) as step:
+            is_odd = b.trunc(step.index, ir.IntType(1))
+            first = b.fmul(size, b.select(is_odd, DOUBLE(1 - _OUTER_KICK), DOUBLE(_OUTER_KICK)))
+            kick(first)
             with cgutils.for_range(b, dense) as row:
                 push, entries = b.fmul(size, read(momentum, row.index)), b.gep(covariance, [b.mul(row.index, dense)])
                 with cgutils.for_range(b, dense) as each:
@@ -94,7 +100,7 @@ def _compiled() -> CFunction:
                 b, cgutils.is_not_null(b, b.call(function, [length, position, gradient, density, table]))
             ):
                 b.ret(DOUBLE(np.nan))
-            kick()
+            kick(b.fsub(size, first))
         b.ret(b.load(density))
 
     return c_function(_SIGNATURE, write, "leapfrog")

@@ -54,7 +54,7 @@ def walk(
         for i in range(draws * thin):
             tick()
             duration = tuning.duration * (0.5 + rng.random())
-            steps = min(math.ceil(duration / step), MOST_STEPS)
+            steps = min(2 * math.ceil(duration / step / 2), MOST_STEPS)
             size = step * (0.8 + 0.4 * rng.random())
             diverged, energy, taken, acceptance = chain.move(rng, steps, size, refines=adapt_to is None)
             statistics[i] = diverged, energy, taken, step, acceptance, chain.density
