@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import mpmath
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from hypothesis import given
@@ -14,6 +15,8 @@ import circpymc as cp
 from circpymc.accelerator.computation import apply
 from circpymc.models import Parameter
 from circpymc.models.responses import Choice, wiener
+from circpymc.sampling.posterior import Posterior
+from examples.custom_response import LogisticRating
 from tests import oracle
 from tests.support import QUIET, VALUES, example, likelihoods, model_of
 
@@ -280,3 +283,17 @@ def test_the_example_of_another_packages_response_has_scipys_density_and_is_save
     np.testing.assert_allclose(found, stats.logistic.logpdf(logit(ratings), 0.8, 0.4))
     with pytest.raises(cp.InputError, match="response="):
         cp.load(path)
+
+
+def test_a_response_written_with_pymcs_own_density_runs_on_the_kernel():
+    class FromPyMC(LogisticRating):
+        def log_density(self, observed, belief, noise):
+            return pm.logp(pm.Logistic.dist(belief, noise), pm.math.logit(observed.rating))
+
+    truth = {"w_self": 0.85, "w_social": 0.7, "noise": 0.4}
+    study = cp.Study(cp.simulate(cp.design(), "weighted_bayes", parameters=truth, response=LogisticRating(), seed=1))
+    by_hand, from_pymc = (
+        Posterior.of(model_of(study, "weighted_bayes", response=each), study.observed).target(np.array([0.3, 1, -1]))
+        for each in (LogisticRating(), FromPyMC())
+    )
+    np.testing.assert_allclose(np.hstack(from_pymc), np.hstack(by_hand))

@@ -16,6 +16,7 @@ from circpymc.assembly.placing import Placer
 from circpymc.assembly.structure import Source, Structure, source_axis
 from circpymc.errors import InputError, listed
 from circpymc.formulas.population import natural_values
+from circpymc.models.one_trial import unstacked
 from circpymc.models.parameters import CONFIDENCE
 
 
@@ -75,7 +76,7 @@ class Likelihood:
 
     def log_density(self) -> TensorVariable:
         """The log-likelihood of the trial."""
-        return self._structure.response.log_density(self.observed, *self.arguments)
+        return unstacked(self._structure.response.log_density(self.observed, *self.arguments))
 
     def log_density_of_choice(self) -> TensorVariable:
         """The log-likelihood of the trial's choice alone."""

@@ -1,13 +1,16 @@
 """Agents and responses are written for one trial. This gives their operations a vector of trials."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
+from pytensor.graph import graph_replace, vectorize_graph
 from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import All
 
 from circpymc.models.jardri import Jardri, jardri
 
@@ -23,6 +26,16 @@ def vectorised(node: Apply, inputs: Sequence[TensorVariable]) -> list[TensorVari
     alone = [each if new is each else each.type() for each, new in zip(node.inputs, inputs, strict=True)]
     replacements = {old: new for old, new in zip(alone, inputs, strict=True) if old is not new}
     return list(vectorize_graph(node.op.make_node(*alone).outputs, replacements))
+
+
+def unstacked(output: TensorVariable) -> TensorVariable:
+    """A graph with `&` where PyMC stacks the checks of a distribution's parameters, which would give a matrix."""
+    chains = {
+        node.outputs[0]: reduce(pt.and_, [each.astype("bool") for each in stack.inputs])
+        for node in toposort([output])
+        if isinstance(node.op, All) and (stack := node.inputs[0].owner) and isinstance(stack.op, MakeVector)
+    }
+    return graph_replace([output], chains)[0] if chains else output
 
 
 def rebuilt(

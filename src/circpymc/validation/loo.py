@@ -21,7 +21,7 @@ from circpymc.inference.result import Fit, as_fit
 from circpymc.models.responses import Observed
 from circpymc.parallel import chunks, in_threads
 from circpymc.sampling.sample import Sample, sample
-from circpymc.sampling.settings import Settings, Stream, child_seed
+from circpymc.sampling.settings import Run, Settings, Stream, child_seed
 from circpymc.validation.psis import Smoothed, good_k, psis_loo
 
 _MOST_REFITS = 40
@@ -149,9 +149,9 @@ def _smoothed(model: Model, drawn: Drawn, points: Points, what: str, pick: Calla
     return Smoothed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def refit(model: Model, observed: Observed, drawn: Drawn, keep: np.ndarray, label: int) -> Sample:
+def refit(model: Model, observed: Observed, run: Run, keep: np.ndarray, label: int) -> Sample:
     """Sample again with some trials left out."""
-    settings = Settings(cores=drawn.run.cores, seed=child_seed(drawn.run.seed, Stream.REFITS, label), draws=1000)
+    settings = Settings(cores=run.cores, seed=child_seed(run.seed, Stream.REFITS, label), draws=1000)
     return sample(model, observed, settings, keep=keep, is_replicate=True)
 
 
@@ -204,7 +204,7 @@ def _refit(model: Model, observed: Observed, drawn: Drawn, points: Points, point
         keep, own = points.without(point), points.summing[[point]]
         if not keep.any():
             return
-        again = refit(model, observed, drawn, keep, int(point))
+        again = refit(model, observed, drawn.run, keep, int(point))
         if again.convergence.is_mixed:
             by_cell = model.compute("log_density", points.cells.arrays, again.state, own.indices)["log_density"]
             held_out = own.data[None] @ by_cell

@@ -15,9 +15,8 @@ from circpymc.inference.findings import Finding, unconverged
 from circpymc.inference.integration import Integrator, separable_cells
 from circpymc.inference.result import Fit, as_fit
 from circpymc.parallel import in_threads
-from circpymc.sampling.sample import Sample
-from circpymc.sampling.settings import Stream, child_seed
-from circpymc.validation.loo import log_mean_exp, refit, standard_error
+from circpymc.sampling.settings import Run, Stream, child_seed
+from circpymc.validation.loo import Drawn, log_mean_exp, refit, standard_error
 from circpymc.validation.psis import good_k, psis_loo
 from circpymc.validation.runner import Result, Runner, fingerprint
 
@@ -115,13 +114,12 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         check_count("folds", folds, 2, people)
         # Participants are listed group by group, so dealing them out in turn balances the folds.
         held_out = [np.arange(fold, people, folds) for fold in range(folds)]
-    light = fit.sample._replace(state={}, values={}, statistics={}, run=replace(fit.run, cores=1))
     identity: dict[str, Any] = {"fit": fingerprint(_signed(fit), *fit.state.values()), "folds": folds}
     if folds is None and runner.format > 1:
         identity["people"] = [int(each[0]) for each in held_out]
     results = runner.run(
         "Leaving out participants",
-        partial(_by_refit, fit.model.reduced(), light),
+        partial(_by_refit, fit.model.reduced(), replace(fit.run, cores=1)),
         [(each,) for each in held_out],
         identity,
     )
@@ -142,13 +140,13 @@ def _signed(fit: Fit) -> np.ndarray:
     return (2 * next(iter(observed.values())) - 1) * observed.get("response_time", 1)
 
 
-def _integrator(model: Model, drawn: Sample) -> Integrator:
+def _integrator(model: Model, drawn: Drawn) -> Integrator:
     cells = separable_cells(model, model.study.observed)
     return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, Stream.NEW_PEOPLE))
 
 
 def _by_importance(fit: Fit, cores: int, looks: list[tuple[int, int]]) -> pd.DataFrame:
-    integrator = _integrator(fit.model, fit.sample)
+    integrator = _integrator(fit.model, fit)
 
     def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
         integrated = integrator.integrate(participant, draws, samples)
@@ -169,9 +167,9 @@ def _by_importance(fit: Fit, cores: int, looks: list[tuple[int, int]]) -> pd.Dat
     return pd.DataFrame(rows.values(), columns=["elpd", "pareto_k", "reliable"])
 
 
-def _by_refit(model: Model, drawn: Sample, members: np.ndarray) -> Result:
+def _by_refit(model: Model, run: Run, members: np.ndarray) -> Result:
     observed = model.study.observed
-    again = refit(model, observed, drawn, ~np.isin(model.study.participant.codes, members), int(members[0]))
+    again = refit(model, observed, run, ~np.isin(model.study.participant.codes, members), int(members[0]))
     integrator = _integrator(model, again)
     # The refit knows nothing of these people, so the proposal is as wide as the population.
     draws, samples = (2 * _DRAWS, 12 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
