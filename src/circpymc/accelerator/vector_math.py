@@ -66,7 +66,7 @@ def _log_corrected(b: ir.IRBuilder, x: Any, near_one: Any | None = None) -> Any:
 
 @cache
 def _erfc_coefficients() -> list[float]:
-    def smooth(t: np.ndarray) -> np.ndarray:
+    def smooth(t: Any) -> Any:
         x = _ERFC_CENTRE * (1 + t) / (1 - t)
         return (1 + 2 * x) * special.erfcx(x)
 

@@ -72,7 +72,9 @@ class _Coordinates:
         self.inputs, self._structure, self._from_state = Inputs(), structure, from_state
         given = population.state_inputs(structure, self.inputs)
         self.position, self.state = dict(given), dict(given)
-        self.log_priors, self.means, self.sds = [], [], []
+        self.log_priors: list[TensorVariable] = []
+        self.means: list[TensorVariable] = []
+        self.sds: list[TensorVariable] = []
         for block in structure.blocks:
             self._place(block)
         axes = {"own_axes": structure.own_axes}

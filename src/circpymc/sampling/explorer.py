@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from circpymc.accelerator.inputs import Key
-from circpymc.assembly.model import count_draws, take_draws
+from circpymc.assembly.model import Draws, count_draws, take_draws
 from circpymc.errors import SamplingError
 from circpymc.progress import Progress
 from circpymc.sampling import regions
@@ -86,8 +86,8 @@ class Explorer:
             self._is_small, self._uses_nuts, self.has_moved = False, False, True
         self._progress.stage(_stage(run))
         shares = self._weighed(run) if len(self._ensembles) > 1 else np.ones(1)
-        drawn = [self.finished(self._sample(each, run), each.posterior, run) for each in self._ensembles]
-        return drawn[0] if len(drawn) == 1 else _mixed(drawn, shares, run, self._rng)
+        by_region = [self.finished(self._sample(each, run), each.posterior, run) for each in self._ensembles]
+        return by_region[0] if len(by_region) == 1 else _mixed(by_region, shares, run, self._rng)
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """A position at which to begin a chain."""
@@ -150,7 +150,7 @@ class Explorer:
                 ensemble.adapt(max(round(share * run.tune), 5), run.target_accept, advance)
             done += share
 
-    def _typical(self, state: dict[Key, np.ndarray]) -> np.ndarray:
+    def _typical(self, state: Draws) -> np.ndarray:
         """The coefficients by which regions are told apart: typical values, and another package's short vectors."""
         posterior = self._posterior
         added = [
@@ -164,7 +164,7 @@ class Explorer:
         """Give chains that lie apart an ensemble each, so that no region is lost or left to chance."""
         if self._jumps is not None:
             return False
-        ensembles = []
+        ensembles: list[Ensemble] = []
         for each in self._ensembles:
             groups = regions.together(np.split(self._typical(each.seen), chains, axis=1))
             ensembles += [each] if len(groups) == 1 else map(each.of_chains, groups)

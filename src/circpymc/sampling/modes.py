@@ -159,7 +159,8 @@ def _curvature(target: Target, positions: np.ndarray, places: np.ndarray) -> tup
 
 def _distinct(found: Modes) -> Modes:
     every, remaining = np.arange(len(found.centres)), found.log_masses.copy()
-    chosen, log_masses = [], []
+    chosen: list[np.ndarray] = []
+    log_masses = []
     while len(chosen) < _MOST_MODES and np.isfinite(remaining).any():
         log_masses.append(remaining.max(axis=1))
         chosen.append(np.where(np.isfinite(log_masses[-1]), remaining.argmax(axis=1), found.log_masses.argmax(axis=1)))

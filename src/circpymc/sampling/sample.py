@@ -181,7 +181,7 @@ def check(
 
 def elements(added: xr.Dataset | None) -> dict[str, np.ndarray]:
     """The draws of each element of the added variables, under labels such as 'slope[patient]'."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, variable in {} if added is None else added.data_vars.items():
         labels = product(*(variable[dim].values for dim in variable.dims[2:]))
         columns = variable.values.reshape(variable.shape[0] * variable.shape[1], -1).T.astype(float)
