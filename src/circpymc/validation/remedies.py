@@ -55,10 +55,8 @@ def parameter_for(model: Model, role: str | None) -> str | None:
     own = model.agent.parameters
     if role is None:
         can_lean = "bias" in {each.name for each in model.response.optional} and "bias" not in model.links
-        names: list[str] = [name for name in ("intercept", "bias") if name in model.free_parameters] + [
-            "bias"
-        ] * can_lean
-        return next(iter(names), None)
+        free = (name for name in ("intercept", "bias") if name in model.free_parameters)
+        return next(free, "bias" if can_lean else None)
     names = [f"{each.name}_{role}" for each in own if each.per_source] or [each.name for each in own]
     return next((name for name in names if name in model.free_parameters), None)
 
