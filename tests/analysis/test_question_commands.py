@@ -34,5 +34,5 @@ def test_norms_are_saved_and_scored_against(run, fitted, tmp_path):
     expected = fitted("pba").norms().score("new.csv").table["median"].item()
     assert pd.read_csv("scores.csv")["median"].item() == pytest.approx(expected, rel=1e-4)
     assert (tmp_path / "scores.png").stat().st_size
-    with pytest.raises(cp.InputError, match="not Norms"):
+    with pytest.raises(cp.InputError, match="holds norms, not a fit"):
         run("influence", "norms.nc")

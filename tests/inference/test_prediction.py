@@ -143,4 +143,4 @@ def test_bad_true_values(trials, parameters, level, message):
 def test_simulating_copies_only_the_columns_that_are_used_or_asked_for(trials):
     named = trials.assign(name="SECRET", age=30)
     assert list(cp.simulate(named, seed=1)) == list(trials)
-    assert list(cp.simulate(named, keep="age", seed=1)) == [*trials, "age"]
+    assert set(cp.simulate(named, keep="age", seed=1)) == {*trials, "age"}

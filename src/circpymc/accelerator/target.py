@@ -61,7 +61,7 @@ def checked_kernel(gradient: Computation, sizes: Mapping[Key, int], arrays: Arra
         found, finite = np.hstack(kernel(probe)), np.isfinite(expected)
         # Rounding in a long sum grows with its largest terms.
         slack = _AGREEMENT * (1 + np.abs(expected) + 1e-3 * np.abs(expected[finite]).max(initial=0))
-        if not (np.abs(found - expected) <= slack)[finite].all():
+        if not (np.abs(found[finite] - expected[finite]) <= slack[finite]).all():
             raise KernelError(DISAGREED)
 
     try:
