@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,13 @@ class Computation:
 
 def apply(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
     """Apply an elementwise PyTensor function to an array."""
-    (result,) = _computation_of(function)({Key("x", "x"): values.ravel()})
+    # Methods of equal objects differ as keys, so they are taken apart.
+    parts = (function.__func__, function.__self__) if ismethod(function) else (function,)
+    (result,) = _computation_of(*parts)({Key("x", "x"): values.ravel()})
     return np.broadcast_to(result, values.size).reshape(values.shape)
 
 
 @lru_cache(maxsize=256)
-def _computation_of(function: Callable[[Any], Any]) -> Computation:
+def _computation_of(function: Callable[..., Any], *owner: Any) -> Computation:
     inputs = Inputs()
-    return Computation(inputs, [function(inputs.real("x", "x"))])
+    return Computation(inputs, [function(*owner, inputs.real("x", "x"))])

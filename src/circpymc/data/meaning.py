@@ -140,11 +140,11 @@ def _note_twin_sources(table: Table, study: "Study") -> None:
                 )
 
 
-def _agrees(study: "Study") -> list[np.ndarray]:
+def _agrees(study: "Study", *, of_sum_alone: bool = False) -> list[np.ndarray]:
     """For each role, and then their sum: +1 where a trial's answer follows it, -1 where not, 0 for a tie."""
     said = np.sign(study.observed["rating" if "rating" in study.observed else "choice"] - 0.5)
     roles = list(study.log_odds_by_role().values())
-    return [said * np.sign(values) for values in (*roles, np.round(sum(roles), 9))]
+    return [said * np.sign(values) for values in (*roles, np.round(sum(roles), 9))[-1 if of_sum_alone else 0 :]]
 
 
 def _is_beyond_chance(hits: np.ndarray, misses: np.ndarray, chance: float = _CHANCE) -> np.ndarray:
@@ -163,8 +163,10 @@ def swapped_keys(study: "Study") -> str | None:
     """A message if most of a group goes against all the evidence, as they would with their keys swapped."""
     if not {"choice", "rating"} & set(study.observed):
         return None
-    people, sides = distinct([study.participant.codes], len(study)), _agrees(study)
-    leans_against = people.total(sides[-1]) < 0
+    leans_against = np.bincount(study.participant.codes, _agrees(study, of_sum_alone=True)[0]) < 0
+    if not leans_against.any():
+        return None
+    sides = _agrees(study)
     for i, label in enumerate(study.groups):
         is_member, own = study.group_of_participant == i, [each[study.group.codes == i] for each in sides]
         right, wrong = (np.array([(sign * each > 0).sum() for each in own]) for sign in (1, -1))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import datetime, time
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,6 +44,7 @@ def folded(value: object) -> str:
     return unicodedata.normalize("NFKC", tidy(value)).casefold().rstrip(".")
 
 
+@lru_cache(maxsize=4096, typed=True)
 def header_key(name: object) -> str:
     """The text by which a header is matched: 'Red Choice', 'red_choice' and R's 'Red.Choice' are one."""
     return re.sub(r"[ _.-]", "", folded(name))

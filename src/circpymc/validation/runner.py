@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -213,6 +214,8 @@ def _attempt(job: Callable[..., Result], i: int, task: tuple[Any, ...]) -> tuple
 def _on_this_machine(
     workers: int, job: Callable[..., Result], pending: Mapping[int, tuple[Any, ...]]
 ) -> Iterator[tuple[int, Result]]:
+    # joblib replaces a worker that has grown, as compiling makes one do. No result is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
     # Results come back one by one, so that each is checkpointed as soon as it exists.
     parallel = joblib.Parallel(
         max(workers, 1),
