@@ -49,7 +49,9 @@ class Explorer:
         self._jumps = Jumps(self._modes) if self._modes is not None and is_searched else None
         # NUTS seldom passes where beliefs sustain themselves, whose posteriors have cliffs.
         is_easy = len(posterior.arrays[Key("cell", "trials")]) <= _FEW_CELLS and not posterior.model.is_sequential
-        self._is_small = is_searched and len(posterior.centre) <= LARGEST_PART and (is_easy or first.sampler == "nutpie")
+        self._is_small = (
+            is_searched and len(posterior.centre) <= LARGEST_PART and (is_easy or first.sampler == "nutpie")
+        )
         self._uses_nuts = self._is_small or first.sampler == "nutpie"
         self._ensembles: list[Ensemble] = []
         self._region_remarks: list[str] = []
