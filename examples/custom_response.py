@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytensor.tensor as pt
-from scipy.special import expit
+from scipy import special
 
 import circpymc as cp
 from circpymc.models import Parameter, Response
@@ -32,7 +32,7 @@ class LogisticRating(Response):
 
     def draw(self, rng, belief, noise):
         """Simulated responses, in NumPy."""
-        return {"rating": expit(rng.logistic(belief, noise).clip(-30, 30))}
+        return {"rating": special.expit(rng.logistic(belief, noise).clip(-30, 30))}
 
 
 if __name__ == "__main__":

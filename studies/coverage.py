@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import circpymc as cp
 from studies.calibration import SYMPTOMS, people
@@ -29,7 +29,7 @@ def beliefs(truth, trials):
 def rated(points, seed):
     """The summary of a fit to 420 ratings from 1 to `points`."""
     frame, belief = beliefs(RATING, 420)
-    felt = expit(np.random.default_rng([points, seed]).normal(belief, RATING["sigma"]))
+    felt = special.expit(np.random.default_rng([points, seed]).normal(belief, RATING["sigma"]))
     study = cp.Study(frame.assign(rating=1 + np.rint(felt * (points - 1))), rating=cp.Scale("rating", 1, points))
     return cp.fit(study, "weighted_bayes", seed=seed, cores=1, **QUIET).summary().loc[list(RATING)]
 
