@@ -15,6 +15,7 @@ from scipy.special import expit
 
 import circpymc as cp
 from circpymc.accelerator import emitting, kernel, machine_code
+from circpymc.accelerator.recipe import Recipe
 from circpymc.accelerator.vector_math import DOUBLE, EMITTERS
 from circpymc.models import Agent, Parameter
 from circpymc.sampling.posterior import Posterior
@@ -129,15 +130,17 @@ def test_any_damage_to_the_cache_is_mended_by_compiling(cache):
     ],
     ids=["macOS", "Linux", "Windows"],
 )
-def test_code_is_emitted_for_other_platforms(triple, magic):
+@pytest.mark.parametrize("is_single", [False, True])
+def test_code_is_emitted_for_other_platforms(triple, magic, is_single):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     design = cp.design(task="beads", participants=2, sequences=1, steps=3)
     posterior = posterior_of(cp.simulate(design, response="rating", points=7, seed=1), "ci_loops", "hierarchical")
     module = ir.Module()
     builder = ir.IRBuilder(ir.Function(module, emitting.LOG_DENSITY, "density").append_basic_block())
-    emitting.write_log_density(posterior.density.gradient.program, tuple(posterior.sizes), builder)
-    machine = binding.Target.from_triple(triple).create_target_machine(opt=0)
+    program = kernel.prepared(posterior.density.gradient.program, posterior.sizes, posterior.arrays)[0]
+    emitting.write_log_density(Recipe(program, tuple(posterior.sizes), is_single), builder)
+    machine = binding.Target.from_triple(triple).create_target_machine(opt=1)
     module.triple, module.data_layout = triple, str(machine.target_data)
     parsed = binding.parse_assembly(str(module))
     parsed.verify()

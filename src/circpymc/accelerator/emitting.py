@@ -1,217 +1,244 @@
-"""Writing a program's loops as LLVM instructions."""
+"""Writing a program's loops as LLVM instructions, a row at a time."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from circpymc.accelerator.inputs import Key
-from circpymc.accelerator.loops import READ_IN_PLACE, Loop, schedule
-from circpymc.accelerator.program import Program, Step
-from circpymc.accelerator.vector_math import DOUBLE, EMITTERS, INT
+from circpymc.accelerator.loops import Loop
+from circpymc.accelerator.recipe import ROW_BYTES, Link, Recipe, link_of
+from circpymc.accelerator.vector_math import DOUBLE, EMITTERS, INT, SINGLE, converted, like, number, total, vector_of
 
 DOUBLES, _BYTES = DOUBLE.as_pointer(), ir.IntType(8).as_pointer()
-# It takes the position's size, the position, room for the gradient and the log-density, and the table.
+# It takes the position's size, the position, room for the gradient and the log-density, and the directory.
 LOG_DENSITY = ir.FunctionType(INT, [INT, DOUBLES, DOUBLES, DOUBLES, INT.as_pointer()])
 # A positive code makes nutpie count a divergence. A negative one would stop it by a panic.
 _NOT_FINITE, _NO_MEMORY = 3, 4
-_LINE = 8  # Doubles in a cache line.
-_STRETCHES = 9  # Not a power of two, at which the stretches would compete for the same lines of the cache.
-_LONG_CHAINS = ("exp", "expm1", "log", "log1p", "erfc")
+_ANY_ORDER = ("reassoc", "nsz")
 
 
-class Layout:
-    """The order of the entries in a kernel's table: the lengths of `axes`, then the addresses of `data`."""
-
-    def __init__(self, program: Program, parameters: tuple[Key, ...]) -> None:
-        self.axes = sorted({*program.axes, *(key.axis for key in parameters)})
-        self.data = [
-            i for i, step in enumerate(program.steps) if step.op in ("real", "index") and step.detail not in parameters
-        ]
-
-
-def write_log_density(program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder) -> None:
+def write_log_density(recipe: Recipe, builder: ir.IRBuilder) -> None:
     """Write the body of a `LOG_DENSITY` function."""
-    builder.ret(_Emitter(program, parameters, builder).function(*builder.function.args[1:]))
+    builder.ret(_Emitter(recipe, builder).function(*builder.function.args))
+
+
+@contextmanager
+def _each_row(b: ir.IRBuilder, rows: Any) -> Iterator[Any]:
+    """An empty instruction hides the counter from LLVM's strength reduction, which takes seconds and gains nothing."""
+    with cgutils.for_range(b, rows) as each:
+        yield b.asm(ir.FunctionType(INT, [INT]), "", "=r,0", [each.index], side_effect=False)
 
 
 class _Emitter:
-    def __init__(self, program: Program, parameters: tuple[Key, ...], builder: ir.IRBuilder) -> None:
-        self.program, self.steps, self.parameters, self.builder = (program, program.steps, parameters, builder)
-        self.plan = schedule(program)
-        self.lengths: dict[str | None, Any] = {None: INT(1)}
-        self.pointers: dict[int, Any] = {}
+    def __init__(self, recipe: Recipe, builder: ir.IRBuilder) -> None:
+        self.recipe, self.steps, self.b = recipe, recipe.program.steps, builder
+        self.real = SINGLE if recipe.is_single else DOUBLE
+        self.vector = ir.VectorType(self.real, recipe.lanes)
+        self._offsets: dict[tuple[Link, Any], list[Any]] = {}
+        self.slot = {each: column for own in recipe.slots.values() for column, each in enumerate(own)}
 
-    def function(self, position: Any, gradient: Any, density: Any, table: Any) -> Any:
-        b = self.builder
-        starts = self._locate_inputs(position, table)
-        workspace = self._allocate()
-        for loop in self.plan.loops:
-            self._run(loop)
-        outputs = [(density, None)] + [(b.gep(gradient, [starts[key]]), key.axis) for key in self.parameters]
-        # Zero times a number is zero, unless that number is infinite or NaN.
-        probe = cgutils.alloca_once_value(b, DOUBLE(0.0))
-        for output, (target, axis) in zip(self.program.outputs, outputs, strict=True):
-            with cgutils.for_range(b, self.lengths[axis]) as each:
-                value = _read(b, self.steps, self.pointers, output, each.index)
-                b.store(value, b.gep(target, [each.index]))
-                b.store(b.fadd(b.load(probe), b.fmul(value, DOUBLE(0.0)), flags=("reassoc",)), probe)
-        b.call(ir.Function(b.module, ir.FunctionType(ir.VoidType(), [_BYTES]), "free"), [workspace])
-        return b.select(b.fcmp_ordered("==", b.load(probe), DOUBLE(0.0)), INT(0), INT(_NOT_FINITE))
-
-    def _locate_inputs(self, position: Any, table: Any) -> dict[Key, Any]:
-        b, layout = self.builder, Layout(self.program, self.parameters)
-        entries = (b.load(b.gep(table, [INT(i)])) for i in range(len(layout.axes) + len(layout.data)))
-        self.lengths |= {axis: next(entries) for axis in layout.axes}
-        for i in layout.data:
-            kind = INT if self.steps[i].op == "index" else DOUBLE
-            self.pointers[i] = b.inttoptr(next(entries), kind.as_pointer())
-        starts, start = {}, INT(0)
-        for key in self.parameters:
-            starts[key], start = start, b.add(start, self.lengths[key.axis])
+    def function(self, size: Any, position: Any, gradient: Any, density: Any, directory: Any) -> Any:
+        b, lanes = self.b, INT(self.recipe.lanes)
+        self._read_directory(directory)
+        block, scratch = self._allocate(b.add(size, lanes))
+        # A row may reach past its vector's end, so both ways the position passes through a longer copy.
+        tail = (b.gep(scratch, [size]), b.mul(lanes, INT(8)), 0)
+        cgutils.raw_memcpy(b, scratch, position, size, 8)
+        cgutils.memset(b, *tail)
         for i, step in enumerate(self.steps):
-            if step.op == "real" and step.detail in starts:
-                self.pointers[i] = b.gep(position, [starts[step.detail]])
-        return starts
+            if step.op == "real" and step.detail in self.starts:
+                with _each_row(b, self.rows[step.axis]) as row:
+                    given = b.load(self._row_of_position(scratch, step.detail, row), align=8)
+                    b.store(converted(b, given, self.real), self._place(i, row))
+        for loop in self.recipe.schedule.loops:
+            self._run(loop)
+        value, *slopes = self.recipe.program.outputs
+        for output, key in zip(slopes, self.recipe.parameters, strict=True):
+            with _each_row(b, self.rows[key.axis]) as row:
+                found = converted(b, self._read(output, row), DOUBLE)
+                b.store(found, self._row_of_position(scratch, key, row), align=8)
+        cgutils.memset(b, *tail)
+        cgutils.raw_memcpy(b, gradient, scratch, size, 8)
+        b.store(converted(b, self._read(value, None), DOUBLE), density)
+        is_finite = self._is_finite(b.load(density), scratch, size)
+        b.call(ir.Function(b.module, ir.FunctionType(ir.VoidType(), [_BYTES]), "free"), [block])
+        return b.select(is_finite, INT(0), INT(_NOT_FINITE))
 
-    def _allocate(self) -> Any:
-        """One block for each call, since chains run the kernel at the same time."""
-        b, offsets, end = self.builder, [], INT(0)
-        for i in self.plan.stored:
-            step = self.steps[i]
-            offsets.append(end)
-            vectors = 2 * len(step.detail.program.outputs) if step.op == "recur" else 1
-            end = b.add(end, b.mul(self._padded(step.axis), INT(vectors)))
-        malloc = ir.Function(b.module, ir.FunctionType(_BYTES, [INT]), "malloc")
-        block = b.call(malloc, [b.mul(b.add(end, INT(_LINE)), INT(8))])
+    def _read_directory(self, directory: Any) -> None:
+        """In the order in which `kernel` writes it."""
+        b, recipe = self.b, self.recipe
+        entries = (b.load(b.gep(directory, [INT(i)])) for i in itertools.count())
+        self.rows: dict[str | None, Any] = {None: INT(1)} | {axis: next(entries) for axis in recipe.axes}
+        self.starts = {key: next(entries) for key in recipe.parameters}
+        self.times = {axis: next(entries) for axis in recipe.counts}
+        self.data = {axis: b.inttoptr(next(entries), self.real.as_pointer()) for axis in recipe.axes}
+        self.indexes = {each: b.inttoptr(next(entries), INT.as_pointer()) for each in (*recipe.links, *recipe.counts)}
+
+    def _allocate(self, doubles: Any) -> tuple[Any, Any]:
+        """One block for each call, since chains run the kernel at the same time: the tables, then some doubles."""
+        b, offsets, end = self.b, {}, INT(0)
+        for axis, rows in self.rows.items():
+            offsets[axis], end = end, b.add(end, b.mul(rows, INT(self.recipe.stride(axis))))
+        size = b.add(b.mul(end, INT(self.recipe.real.itemsize)), b.add(b.mul(doubles, INT(8)), INT(ROW_BYTES)))
+        block = b.call(ir.Function(b.module, ir.FunctionType(_BYTES, [INT]), "malloc"), [size])
         with cgutils.if_unlikely(b, cgutils.is_null(b, block)):
             b.ret(INT(_NO_MEMORY))
-        misalignment = b.and_(b.neg(b.ptrtoint(block, INT)), INT(8 * _LINE - 1))
-        aligned = b.bitcast(b.gep(block, [misalignment]), DOUBLES)
-        for i, offset in zip(self.plan.stored, offsets, strict=True):
-            self.pointers[i] = b.gep(aligned, [offset])
-        for i, step in enumerate(self.steps):
-            if step.op == "state":
-                self.pointers[i] = self._state(step.args[0], step.detail)
-        return block
+        misalignment = b.and_(b.neg(b.ptrtoint(block, INT)), INT(ROW_BYTES - 1))
+        first = b.bitcast(b.gep(block, [misalignment]), self.real.as_pointer())
+        self.tables = {axis: b.gep(first, [offset]) for axis, offset in offsets.items()}
+        return block, b.bitcast(b.gep(first, [end]), DOUBLES)
 
-    def _padded(self, axis: str | None) -> Any:
-        return self.builder.and_(self.builder.add(self.lengths[axis], INT(_LINE - 1)), INT(-_LINE))
+    def _row_of_position(self, scratch: Any, key: Key, row: Any) -> Any:
+        first = self.b.gep(scratch, [self.b.add(self.starts[key], self.b.mul(row, INT(self.recipe.lanes)))])
+        return self.b.bitcast(first, like(self.vector, DOUBLE).as_pointer())
 
-    def _state(self, recurrence: int, which: int) -> Any:
-        offset = self.builder.mul(self._padded(self.steps[recurrence].axis), INT(which))
-        return self.builder.gep(self.pointers[recurrence], [offset])
+    def _is_finite(self, density: Any, slopes: Any, size: Any) -> Any:
+        """Zero times a number is zero, unless that number is infinite or NaN."""
+        b, lanes, doubles = self.b, self.recipe.lanes, like(self.vector, DOUBLE)
+        zeros = number(doubles, 0.0)
+        probe, rows = cgutils.alloca_once_value(b, zeros), b.bitcast(slopes, doubles.as_pointer())
+        with cgutils.for_range(b, b.udiv(b.add(size, INT(lanes - 1)), INT(lanes))) as row:
+            b.store(b.fadd(b.load(probe), b.fmul(b.load(b.gep(rows, [row.index]), align=8), zeros)), probe)
+        return b.fcmp_ordered("==", b.fmul(density, total(b, b.load(probe))), DOUBLE(0.0))
+
+    def _element(self, i: int, offset: Any, which: int = 0) -> Any:
+        """The address of a result, at some offset into its table."""
+        op, args, axis, detail = self.steps[i]
+        column = self.slot[(args[0], detail) if op == "state" else (i, which)]
+        return self.b.gep(self.b.gep(self.tables[axis], [offset]), [INT(column * (self.recipe.lanes if axis else 1))])
+
+    def _as_row(self, address: Any) -> Any:
+        return self.b.bitcast(address, self.vector.as_pointer())
+
+    def _place(self, i: int, row: Any, which: int = 0) -> Any:
+        if (axis := self.steps[i].axis) is None:
+            return self._element(i, INT(0))
+        return self._as_row(self._element(i, self.b.mul(row, INT(self.recipe.stride(axis))), which))
+
+    def _datum(self, axis: str, column: int, row: Any) -> Any:
+        b, lanes = self.b, self.recipe.lanes
+        first = b.gep(self.data[axis], [b.mul(row, INT((1 + len(self.recipe.data[axis])) * lanes))])
+        return b.load(self._as_row(b.gep(first, [INT(column * lanes)])))
+
+    def _read(self, i: int, row: Any) -> Any:
+        """A row of what an earlier loop left, or of data; or a scalar, if `row` is None."""
+        op, _, axis, detail = self.steps[i]
+        if op == "constant":
+            return number(self.real if row is None else self.vector, detail)
+        if axis and op in ("real", "index") and detail not in self.starts:
+            return self._datum(axis, 1 + self.recipe.data[axis].index(detail), row)
+        return self._spread(self.b.load(self._place(i, row)), row)
+
+    def _spread(self, value: Any, row: Any) -> Any:
+        if row is None or value.type == self.vector:
+            return value
+        first = self.b.insert_element(self.vector(ir.Undefined), value, INT(0))
+        return self.b.shuffle_vector(first, first, like(self.vector, ir.IntType(32))(None))
+
+    def _unpadded(self, value: Any, axis: str, row: Any) -> Any:
+        return EMITTERS["switch"](self.b, self._datum(axis, 0, row), value, number(self.vector, 0.0))
 
     def _run(self, loop: Loop) -> None:
-        b = self.builder
-        if self.steps[loop.steps[-1]].op == "recur":
+        b, steps = self.b, self.steps
+        if steps[loop.steps[-1]].op == "recur":
             self._recur(loop.steps[-1])
             return
+        adding = [i for i in loop.steps if steps[i].op in ("sum", "scatter")]
+        for axis in dict.fromkeys(steps[i].axis for i in adding):
+            with _each_row(b, self.rows[axis]) as row:
+                for i in (i for i in adding if steps[i].axis == axis):
+                    b.store(number(self.vector if axis else self.real, 0.0), self._place(i, row))
+        if loop.axis is None:
+            self._body(loop, None, {})
+            return
+        sums = {i: cgutils.alloca_once_value(b, number(self.vector, 0.0)) for i in adding if self._is_one_place(i)}
+        with _each_row(b, self.rows[loop.axis]) as row:
+            self._body(loop, row, sums)
+        for i, by_lane in sums.items():
+            b.store(total(b, b.load(by_lane)), self._one_place(i, i))
+
+    def _body(self, loop: Loop, row: Any, sums: dict[int, Any]) -> None:
+        b, values = self.b, dict[int, Any]()
+
+        def value(i: int) -> Any:
+            return values[i] if i in values else self._read(i, row)
+
         for i in loop.steps:
-            if self.steps[i].op in ("scatter", "sum"):
-                cgutils.memset(b, self.pointers[i], b.mul(self.lengths[self.steps[i].axis], INT(8)), 0)
-        # A parameter with an axis to itself is short, and vectorising its prior only slows compiling.
-        is_short = Key(str(loop.axis), str(loop.axis)) in self.parameters
-        _call_loop(b, self.steps, loop, self.pointers, self.lengths[loop.axis], 1 if is_short else _LINE)
+            op, args, _, _ = self.steps[i]
+            if op in ("sum", "scatter"):
+                added = self._unpadded(value(args[0]), loop.axis, row) if loop.axis else value(args[0])
+                places = [sums[i]] if i in sums else self._linked(i, i, row)
+                for lane, place in enumerate(places):
+                    part = added if len(places) == 1 else b.extract_element(added, INT(lane))
+                    b.store(b.fadd(b.load(place), part, flags=_ANY_ORDER), place)
+                continue
+            if op == "gather":
+                found = [b.load(each) for each in self._linked(i, args[0], row)]
+                values[i] = self._spread(found[0], row) if len(found) == 1 else vector_of(b, found)
+            else:
+                values[i] = EMITTERS[op](b, *map(value, args))
+            if (i, 0) in self.slot:
+                b.store(values[i], self._place(i, row))
+
+    def _is_one_place(self, i: int) -> bool:
+        link = link_of(self.recipe.program, i)
+        return link is None or link in self.recipe.uniform
+
+    def _one_place(self, i: int, vector: int) -> Any:
+        """The only element of `vector` that a step reads or adds to."""
+        if link := link_of(self.recipe.program, i):
+            return self._element(vector, self.b.load(self.indexes[link]))
+        if self.steps[i].op == "sum":
+            return self._place(i, None)
+        row, lane = divmod(int(self.steps[self.steps[i].args[1]].detail), self.recipe.lanes)
+        return self._element(vector, INT(row * self.recipe.stride(self.steps[vector].axis) + lane))
+
+    def _linked(self, i: int, vector: int, row: Any) -> list[Any]:
+        """What a row of a step reads or adds to in `vector`: one element, one row, or an element for each lane."""
+        b, link, lanes = self.b, link_of(self.recipe.program, i), self.recipe.lanes
+        if link is None or link in self.recipe.uniform:
+            return [self._one_place(i, vector)]
+        if link in self.recipe.in_lanes:
+            return [self._as_row(self._element(vector, b.load(b.gep(self.indexes[link], [row]))))]
+        if (link, row) not in self._offsets:
+            first = b.gep(self.indexes[link], [b.mul(row, INT(lanes))])
+            self._offsets[link, row] = [b.load(b.gep(first, [INT(lane)])) for lane in range(lanes)]
+        column = self._element(vector, INT(0))
+        return [b.gep(column, [each]) for each in self._offsets[link, row]]
 
     def _recur(self, i: int) -> None:
-        """At each time, one vectorised loop over the sequences that are still running."""
-        b, (_, (counts, *given), axis, (inner, reverse)) = self.builder, self.steps[i]
-        size, times = len(inner.outputs), self.lengths[self.steps[counts].axis]
-        states = [self._state(i, which) for which in range(2 * size)]
-        # Each result gets a step of its own, since it may be an input, a number or another result.
-        steps = [*inner.steps, *(Step("copy", (output,), axis) for output in inner.outputs)]
-        loop = Loop(axis, [j for j, step in enumerate(steps) if step.op not in READ_IN_PLACE])
-        whole = {len(inner.steps) + k: pointer for k, pointer in enumerate(states[size:])}
-        for j, step in enumerate(steps):
-            if step.op == "real":
-                number = int(step.detail.name)
-                whole[j] = states[number] if step.detail.axis == "entering" else self.pointers[given[number]]
-        cgutils.memset(b, states[0], b.mul(self._padded(axis), INT(8 * size)), 0)
-        last_start = cgutils.alloca_once_value(b, self.lengths[axis] if reverse else INT(0))
+        """At each time, one loop over the rows of the sequences that are still running."""
+        b, axis, reverse = self.b, str(self.steps[i].axis), self.steps[i].detail.reverse
+        last_start = cgutils.alloca_once_value(b, self.rows[axis] if reverse else INT(0))
         last_count = cgutils.alloca_once_value(b, INT(0))
-        with cgutils.for_range(b, times) as each:
-            time = b.sub(b.sub(times, INT(1)), each.index) if reverse else each.index
-            count, before = b.load(b.gep(self.pointers[counts], [time])), b.load(last_start)
-            start = b.sub(before, count) if reverse else b.add(before, b.load(last_count))
-            for entering, leaving in zip(states[:size], states[size:], strict=True):
-                running_on = b.load(last_count) if reverse else b.select(cgutils.is_null(b, time), INT(0), count)
-                cgutils.raw_memcpy(b, b.gep(entering, [start]), b.gep(leaving, [before]), running_on, 8)
-            now = {j: b.gep(pointer, [start]) if steps[j].axis else pointer for j, pointer in whole.items()}
-            _call_loop(b, steps, loop, now, count, _LINE)
+        with cgutils.for_range(b, self.times[axis]) as each:
+            time = b.sub(b.sub(self.times[axis], INT(1)), each.index) if reverse else each.index
+            count, before, carried = b.load(b.gep(self.indexes[axis], [time])), b.load(last_start), b.load(last_count)
+            start = b.sub(before, count) if reverse else b.add(before, carried)
+            with _each_row(b, count) as row:
+                has_earlier = b.icmp_signed("<", row, carried)
+                earlier = b.add(b.select(has_earlier, before, start), row)
+                self._advance(i, b.add(start, row), earlier, has_earlier)
             b.store(start, last_start)
             b.store(count, last_count)
 
-
-def _call_loop(
-    outer: ir.IRBuilder, steps: Sequence[Step], loop: Loop, pointers: Mapping[int, Any], length: Any, width: int
-) -> None:
-    """Emit a loop as a function, whose arguments can be declared not to overlap."""
-    touched = sorted({i for step in loop.steps for i in (step, *steps[step].args) if i in pointers})
-    signature = ir.FunctionType(ir.VoidType(), [INT, *(pointers[i].type for i in touched)])
-    function = ir.Function(outer.module, signature, outer.module.get_unique_name("loop"))
-    function.linkage = "internal"
-    function.attributes.add("noinline")
-    for argument in function.args[1:]:
-        argument.add_attribute("noalias")
-    b = ir.IRBuilder(function.append_basic_block())
-    arguments, start = dict(zip(touched, function.args[1:], strict=True)), INT(0)
-    if any(steps[i].op == "scatter" for i in loop.steps) and width > 1:
-        # Neighbours often add to the same sum, so distant stretches take turns and none waits for the last.
-        stretch = b.udiv(function.args[0], INT(_STRETCHES))
-        with cgutils.for_range(b, stretch) as each, cgutils.for_range(b, INT(_STRETCHES)) as turn:
-            _body(b, steps, loop, arguments, b.add(each.index, b.mul(turn.index, stretch)))
-        start = b.mul(stretch, INT(_STRETCHES))
-    with cgutils.for_range(b, function.args[0] if loop.axis else INT(1), start) as each:
-        _body(b, steps, loop, arguments, each.index)
-        body = b.block
-    if loop.axis and any(steps[i].op in _LONG_CHAINS for i in loop.steps):
-        _ask_for_width(b.module, body.terminator, width)
-    b.ret_void()
-    outer.call(function, [length, *(pointers[i] for i in touched)])
-
-
-def _body(b: ir.IRBuilder, steps: Sequence[Step], loop: Loop, pointers: Mapping[int, Any], at: Any) -> None:
-    values: dict[int, Any] = {}
-
-    def value(i: int) -> Any:
-        return values[i] if i in values else _read(b, steps, pointers, i, at)
-
-    def element(vector: int, index: int) -> Any:
-        place = INT(int(steps[index].detail)) if steps[index].op == "constant" else value(index)
-        return b.gep(pointers[vector], [place], inbounds=True)
-
-    def number(i: int) -> Any:
-        return b.sitofp(value(i), DOUBLE) if steps[i].op == "index" else value(i)
-
-    for i in loop.steps:
-        op, args, _, _ = steps[i]
-        if op in ("sum", "scatter"):
-            total = pointers[i] if op == "sum" else element(i, args[1])
-            b.store(b.fadd(b.load(total), number(args[0]), flags=("reassoc", "nsz")), total)
-            continue
-        if op == "gather":
-            values[i] = b.load(element(*args))
-        else:
-            values[i] = number(args[0]) if op == "copy" else EMITTERS[op](b, *map(number, args))
-        if i in pointers:
-            b.store(values[i], b.gep(pointers[i], [at], inbounds=True))
-
-
-def _read(b: ir.IRBuilder, steps: Sequence[Step], pointers: Mapping[int, Any], i: int, at: Any) -> Any:
-    if steps[i].op == "constant":
-        return DOUBLE(steps[i].detail)
-    return b.load(b.gep(pointers[i], [at if steps[i].axis else INT(0)], inbounds=True))
-
-
-def _ask_for_width(module: ir.Module, back_edge: Any, width: int) -> None:
-    """Where the processor's vectors are narrower, this runs several side by side, which hides their latency."""
-    hints = [
-        module.add_metadata([f"llvm.loop.{name}", ir.IntType(32)(value)])
-        for name, value in (("vectorize.width", width), ("interleave.count", 1))
-    ]
-    # LLVM wants a loop's node to name itself first, which llvmlite cannot do in one step.
-    node = module.add_metadata([module.get_unique_name("hints")])
-    node.operands = (node, *hints)
-    back_edge.set_metadata("llvm.loop", node)
+    def _advance(self, i: int, row: Any, earlier: Any, has_earlier: Any) -> None:
+        """One row of a recurrence. Padding hands on zeros, with which a sequence begins on the way back."""
+        b, (_, (_, *given), axis, (inner, _)) = self.b, self.steps[i]
+        size, zeros, values = len(inner.outputs), number(self.vector, 0.0), list[Any]()
+        entering = [b.select(has_earlier, b.load(self._place(i, earlier, size + k)), zeros) for k in range(size)]
+        for op, args, _, detail in inner.steps:
+            if op == "real":
+                which = int(detail.name)
+                values.append(entering[which] if detail.axis == "entering" else self._read(given[which], row))
+            else:
+                values.append(
+                    number(self.vector, detail) if op == "constant" else EMITTERS[op](b, *(values[j] for j in args))
+                )
+        leaving = [self._unpadded(values[j], str(axis), row) for j in inner.outputs]
+        for which, value in enumerate((*entering, *leaving)):
+            b.store(value, self._place(i, row, which))

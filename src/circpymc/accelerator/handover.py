@@ -40,7 +40,7 @@ def as_nutpie_model(target: Target, start: Callable[[int], np.ndarray]) -> Any:
         compiled_logp_func=target.function,
         compiled_expand_func=_position_copier(),
         initial_point_func=start,
-        user_data=target.table,
+        user_data=target.directory,
         n_expanded=size,
         shape_info=(["position"], [slice(0, size)], [(size,)]),
         _n_dim=size,

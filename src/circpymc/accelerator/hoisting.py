@@ -21,7 +21,8 @@ def hoisted(program: Program, parameters: tuple[Key, ...]) -> tuple[Program, Pro
             fixed.add(i)
             if steps[i].axis and (op not in _CHEAP or costly.intersection(values)):
                 costly.add(i)
-    read = sorted(costly & {arg for i, step in enumerate(steps) if i not in fixed for arg in step.args})
+    wanted = {*program.outputs, *(arg for i, step in enumerate(steps) if i not in fixed for arg in step.args)}
+    read = sorted(costly & wanted)
     keys = [Key(str(steps[i].axis), f"hoisted.{i}") for i in read]
     for i, key in zip(read, keys, strict=True):
         steps[i] = Step("real", (), key.axis, key)

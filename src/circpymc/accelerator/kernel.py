@@ -3,27 +3,29 @@
 import ctypes
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from circpymc.accelerator.arrays import run
-from circpymc.accelerator.emitting import LOG_DENSITY, Layout, write_log_density
+from circpymc.accelerator.emitting import LOG_DENSITY, write_log_density
 from circpymc.accelerator.hoisting import hoisted
 from circpymc.accelerator.inputs import Arrays, Key
+from circpymc.accelerator.lanes import Places, count_rows, elements_at, spread_out
 from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.program import Program
+from circpymc.accelerator.recipe import ROW_BYTES, Recipe
 
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
-_COMPILED: dict[tuple[Program, tuple[Key, ...]], CFunction] = {}
+_COMPILED: dict[Recipe, CFunction] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A compiled log-density with its data. `table` holds the axes' lengths and the addresses of `data`."""
+    """A compiled log-density with its data. `directory` holds its sizes and the addresses of `data`."""
 
     function: CFunction
-    table: np.ndarray
+    directory: np.ndarray
     size: int
     data: list[np.ndarray]
 
@@ -35,9 +37,11 @@ class Kernel:
         """The log-density and its gradient, at positions of shape (..., size)."""
         positions = np.array(positions, float, order="C")
         densities, gradients = np.empty(positions.shape[:-1]), np.empty(positions.shape)
-        first, slopes, values, table = (each.ctypes.data for each in (positions, gradients, densities, self.table))
+        first, slopes, values, directory = (
+            each.ctypes.data for each in (positions, gradients, densities, self.directory)
+        )
         for i in range(densities.size):
-            self._call(self.size, first + 8 * self.size * i, slopes + 8 * self.size * i, values + 8 * i, table)
+            self._call(self.size, first + 8 * self.size * i, slopes + 8 * self.size * i, values + 8 * i, directory)
         return densities, gradients
 
 
@@ -49,39 +53,87 @@ def make_kernel(
     The program's outputs are the log-density and then its gradient for each vector of `sizes`, which
     lie end to end in the sampler's position. New code is kept only once `check` has not raised.
     """
-    parameters, arrays = tuple(sizes), {**arrays, **program.constants}
+    program, arrays, lengths = prepared(program, sizes, arrays)
+    recipe = Recipe(program, tuple(sizes))
+    return compiled(recipe, sizes, arrays, spread_out(_known(recipe), arrays, lengths), check)
+
+
+def prepared(
+    program: Program, sizes: Mapping[Key, int], arrays: Arrays
+) -> tuple[Program, dict[Key, np.ndarray], dict[str, int]]:
+    """What is left to compute at each position, the arrays that it reads, and the length of every axis."""
+    arrays = {**arrays, **program.constants}
     lengths = program.lengths(arrays) | {key.axis: size for key, size in sizes.items()}
-    program, once, keys = hoisted(program, parameters)
+    _check_bounds(program, arrays, lengths)
+    program, once, keys = hoisted(program, tuple(sizes))
     arrays |= {key: np.broadcast_to(each, lengths[key.axis]) for key, each in zip(keys, run(once, arrays), strict=True)}
-    layout = Layout(program, parameters)
+    return program, arrays, lengths
+
+
+def compiled(
+    recipe: Recipe,
+    sizes: Mapping[Key, int],
+    arrays: Arrays,
+    places: Places,
+    check: Callable[[Kernel], None] = lambda _: None,
+) -> Kernel:
+    """The kernel of a recipe, with each element of its data in some place."""
+    recipe, lanes = _known(recipe), recipe.lanes
+    elements = {axis: elements_at(places[axis], lanes) for axis in recipe.axes}
+    # Padding repeats an element of its row, so that every index is valid and every value ordinary.
+    filled = {axis: np.where(each < 0, each.max(axis=1, keepdims=True), each) for axis, each in elements.items()}
     data = [
-        np.ascontiguousarray(arrays[step.detail], np.int64 if step.op == "index" else np.float64)
-        for step in (program.steps[i] for i in layout.data)
+        _table([elements[axis] >= 0, *(arrays[key][filled[axis]] for key in keys)], recipe.real)
+        for axis, keys in recipe.data.items()
     ]
-    _check_bounds(program, dict(zip(layout.data, data, strict=True)), lengths)
-    table = np.array([lengths[axis] for axis in layout.axes] + [array.ctypes.data for array in data], np.int64)
-    bound = partial(Kernel, table=table, size=sum(sizes.values()), data=data)
-    if (program, parameters) not in _COMPILED:
-        write = partial(write_log_density, program, parameters)
-        _COMPILED[program, parameters] = c_function(
-            LOG_DENSITY, write, repr((program, parameters)), lambda function: check(bound(function))
-        )
-    return bound(_COMPILED[program, parameters])
+    for link in recipe.links:
+        row, lane = np.divmod(places[link.target][arrays[link.key]], lanes)
+        first = row * recipe.stride(link.target)
+        offsets = first[filled[link.axis][:, 0]] if link in recipe.in_lanes else (first + lane)[filled[link.axis]]
+        data.append(np.ascontiguousarray(offsets, np.int64))
+    data += [np.ascontiguousarray(count_rows(arrays[key], lanes), np.int64) for key in recipe.counts.values()]
+    directory = [
+        *map(len, elements.values()),
+        *np.cumsum([0, *sizes.values()])[:-1],
+        *(len(arrays[key]) for key in recipe.counts.values()),
+        *(each.ctypes.data for each in data),
+    ]
+    bound = partial(Kernel, directory=np.array(directory, np.int64), size=sum(sizes.values()), data=data)
+    if recipe not in _COMPILED:
+        write = partial(write_log_density, recipe)
+        _COMPILED[recipe] = c_function(LOG_DENSITY, write, repr(recipe), lambda function: check(bound(function)))
+    return bound(_COMPILED[recipe])
 
 
-def _check_bounds(program: Program, data: dict[int, np.ndarray], lengths: dict[str, int]) -> None:
+@lru_cache(maxsize=256)
+def _known(recipe: Recipe) -> Recipe:
+    """The first of equal recipes, which has worked its tables out already."""
+    return recipe
+
+
+def _table(columns: list[np.ndarray], real: np.dtype) -> np.ndarray:
+    """Columns of shape (rows, lanes), row by row, at an address where a row may begin."""
+    size = len(columns) * columns[0].size * real.itemsize
+    room = np.empty(size + ROW_BYTES, np.uint8)
+    table = room[-room.ctypes.data % ROW_BYTES :][:size].view(real)
+    with np.errstate(over="ignore"):
+        return np.stack(columns, axis=1, out=table.reshape(len(columns[0]), len(columns), columns[0].shape[1]))
+
+
+def _check_bounds(program: Program, arrays: Arrays, lengths: Mapping[str, int]) -> None:
     """The compiled loops check nothing, so every length and index is checked here, once."""
     steps = program.steps
-    for i, array in data.items():
-        if array.shape != (lengths[str(steps[i].axis)],):
-            raise ValueError(f"{steps[i].detail} does not have the length of its axis.")
-    for step in steps:
-        if step.op in ("gather", "scatter"):
-            index = data.get(step.args[1], np.array([steps[step.args[1]].detail]))
-            axis = steps[step.args[0]].axis if step.op == "gather" else step.axis
-            if len(index) and not 0 <= index.min() <= index.max() < lengths[str(axis)]:
-                raise ValueError(f"An index leaves the axis {axis}.")
-        if step.op == "recur":
-            counts = data[step.args[0]]
-            if counts.sum() != lengths[str(step.axis)] or (np.diff(counts, append=0) > 0).any():
-                raise ValueError(f"The sequences do not fill the axis {step.axis}.")
+    for op, args, axis, detail in steps:
+        if op in ("real", "index") and detail in arrays and arrays[detail].shape != (lengths[str(axis)],):
+            raise ValueError(f"{detail} does not have the length of its axis.")
+        if op in ("gather", "scatter"):
+            index = (
+                np.array([steps[args[1]].detail]) if steps[args[1]].op == "constant" else arrays[steps[args[1]].detail]
+            )
+            target = steps[args[0]].axis if op == "gather" else axis
+            if len(index) and not 0 <= index.min() <= index.max() < lengths[str(target)]:
+                raise ValueError(f"An index leaves the axis {target}.")
+        if op == "recur":
+            counts = arrays[steps[args[0]].detail]
+            if counts.sum() != lengths[str(axis)] or (np.diff(counts, append=0) > 0).any():
+                raise ValueError(f"The sequences do not fill the axis {axis}.")

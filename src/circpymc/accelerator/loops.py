@@ -7,7 +7,6 @@ from circpymc.accelerator.program import Program, Step
 
 READ_IN_PLACE = ("constant", "real", "index")
 _WHOLE = ("scatter", "sum", "recur", "state")  # Each is complete only when its own loop has ended.
-LIBRARY_CALLS = ("power", "erf", "sin", "cos", "arctan")
 
 
 @dataclass
@@ -30,8 +29,7 @@ def schedule(program: Program) -> Schedule:
     """Put each step in the first loop that needs it.
 
     A result that crosses axes (a sum, a scatter, the source of a gather) is complete only when its
-    loop has ended, so whatever reads it belongs to a later stage. Scatters and library calls get loops
-    of their own, because one would stop the arithmetic around it from being vectorised.
+    loop has ended, so whatever reads it belongs to a later stage.
     """
     steps = program.steps
     ready: list[int] = []
@@ -39,22 +37,20 @@ def schedule(program: Program) -> Schedule:
 
     def require(i: int) -> None:
         if steps[i].op not in (*READ_IN_PLACE, *_WHOLE):
-            targets[ready[i], False, steps[i].axis or ""].append(i)
+            targets[ready[i], 0, steps[i].axis or ""].append(i)
 
     for i, step in enumerate(steps):
         stage = max((ready[arg] for arg in step.args), default=0)
         if step.op == "gather" and steps[step.args[0]].op not in (*READ_IN_PLACE, "scatter", "state"):
             require(step.args[0])
             stage += 1
-        elif step.op in (*LIBRARY_CALLS, "recur"):
+        elif step.op == "recur":
             for arg in step.args:
                 require(arg)
-            targets[stage, 2 + i if step.op == "recur" else 1, step.axis or ""].append(i)
+            targets[stage, 1 + i, step.axis or ""].append(i)
             stage += 1
         elif step.op in ("scatter", "sum"):
-            if step.op == "scatter":
-                require(step.args[0])
-            targets[stage, step.op == "scatter", step.detail or ""].append(i)
+            targets[stage, 0, step.detail or ""].append(i)
             stage += 1
         ready.append(stage)
     for output in program.outputs:

@@ -53,21 +53,12 @@ def c_function(
         library.enable_object_caching()
         module = library.create_ir_module(name)
         write(ir.IRBuilder(ir.Function(module, signature, name).append_basic_block()))
-        _avoid_gathers(module, codegen.magic_tuple()[2])
         library.add_ir_module(module)
         parts = library.serialize_using_object_code()[2]
         function = CFunction(library.get_pointer_to_function(name), library)
     check(function)
     _write(path, name, parts)
     return function
-
-
-def _avoid_gathers(module: ir.Module, features: str) -> None:
-    """On x86, separate loads are faster than the instruction that gathers a vector."""
-    if "+avx2" in features:
-        for function in module.functions:
-            # llvmlite's own `add` takes only the attributes that have no value.
-            set.add(function.attributes, f'"target-features"="{features},+prefer-no-gather"')
 
 
 def _read(path: Path, name: str) -> list[bytes]:

@@ -1,28 +1,93 @@
-"""Exponentials, logarithms and erfc without branches or library calls, so that LLVM vectorises them.
+"""Exponentials, logarithms and erfc for scalars and vectors alike, without branches or library calls.
 
-They are within a few units in the last place of NumPy's, and erfc within 1e-13. Results under 1e-308 become zero.
+Each works in its argument's precision. Doubles are within a few units in the last place of NumPy's, and
+erfc within 1e-13; singles are within 1e-6, and erfc within 1e-4. Results too small to be normal become zero.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from scipy import special
 
-DOUBLE, INT = ir.DoubleType(), ir.IntType(64)
+DOUBLE, SINGLE, INT = ir.DoubleType(), ir.FloatType(), ir.IntType(64)
 _FUSE = ("contract",)
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float's low bits.
 _ERFC_CENTRE = 3.75
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+class _Format(NamedTuple):
+    """A kind of float: ln(2) in two parts, of which the first multiplies exactly, and each series' length."""
+
+    info: np.finfo
+    ln2: tuple[float, float]
+    exp_terms: int
+    log_terms: int
+    erfc_degree: int
+
+
+_FORMATS = {
+    DOUBLE: _Format(np.finfo("f8"), (0.6931471803691238, 1.9082149292705877e-10), 13, 10, 21),
+    SINGLE: _Format(np.finfo("f4"), (0.693145751953125, 1.4286068203094173e-06), 6, 4, 9),
+}
+
+
+class _Splat(ir.Value):
+    """A vector of one constant, which llvmlite would spell out for every lane."""
+
+    def __init__(self, kind: ir.VectorType, one: ir.Constant) -> None:
+        self.type, self._text = kind, f"splat ({one})"
+
+    def get_reference(self) -> str:
+        return self._text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self._text}"
+
+
+def _element(kind: Any) -> Any:
+    return kind.element if isinstance(kind, ir.VectorType) else kind
+
+
+def like(kind: Any, element: Any) -> Any:
+    """The type with as many elements as `kind`."""
+    return ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
+
+
+def number(kind: Any, value: float) -> Any:
+    """A constant. One that a single cannot hold, such as a guard against zero, stays as extreme as it can."""
+    if _element(kind) == SINGLE and value and math.isfinite(value):
+        value = math.copysign(min(max(abs(value), 1e-30), 1e30), value)
+    one = _element(kind)(value)
+    return _Splat(kind, one) if isinstance(kind, ir.VectorType) else one
+
+
+def converted(b: ir.IRBuilder, x: Any, element: Any) -> Any:
+    """Floats in some precision."""
+    if _element(x.type) == element:
+        return x
+    return (b.fpext if element == DOUBLE else b.fptrunc)(x, like(x.type, element))
+
+
+def vector_of(b: ir.IRBuilder, elements: list[Any]) -> Any:
+    """Some scalars as one vector."""
+    vector = ir.VectorType(elements[0].type, len(elements))(ir.Undefined)
+    for lane, each in enumerate(elements):
+        vector = b.insert_element(vector, each, INT(lane))
+    return vector
+
+
+def total(b: ir.IRBuilder, x: Any) -> Any:
+    """The sum of a vector's elements, in any order."""
+    name = f"llvm.vector.reduce.fadd.{_suffix(x.type)}"
+    return _call(b, name, [x.type.element(0.0), x], ("reassoc", "nsz"))
 
 
 def _polynomial(b: ir.IRBuilder, x: Any, coefficients: list[float]) -> Any:
     """Estrin's scheme, whose chain of dependent operations is short."""
-    terms = [DOUBLE(each) for each in coefficients]
+    terms = [number(x.type, float(each)) for each in coefficients]
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[-1:] if len(terms) % 2 else []
@@ -32,73 +97,100 @@ def _polynomial(b: ir.IRBuilder, x: Any, coefficients: list[float]) -> Any:
 
 
 def _where(b: ir.IRBuilder, x: Any, relation: str, bound: float, then: Any, otherwise: Any) -> Any:
-    return b.select(b.fcmp_ordered(relation, x, DOUBLE(bound)), then, otherwise)
+    return b.select(b.fcmp_ordered(relation, x, number(x.type, bound)), then, otherwise)
 
 
 def _exp_less(b: ir.IRBuilder, x: Any, offset: float) -> Any:
     """exp(x) - offset, as 2ⁿ·expm1(r) + (2ⁿ - offset) with |r| ≤ ln(2)/2."""
-    held = _where(b, x, "<", -709.0, DOUBLE(-709.0), x)
-    shifted = b.fadd(b.fmul(held, DOUBLE(1 / math.log(2)), flags=_FUSE), DOUBLE(_ROUNDER), flags=_FUSE)
-    n = b.fsub(shifted, DOUBLE(_ROUNDER))
+    real, form = x.type, _FORMATS[_element(x.type)]
+    whole = like(real, ir.IntType(form.info.bits))
+    bias, mantissa = form.info.maxexp - 1, form.info.nmant
+    rounder = number(real, 1.5 * 2.0**mantissa)  # Adding it leaves the nearest integer in a float's low bits.
+    reach = bias * math.log(2)
+    held = _where(b, x, "<", -reach, number(real, -reach), x)
+    shifted = b.fadd(b.fmul(held, number(real, 1 / math.log(2)), flags=_FUSE), rounder, flags=_FUSE)
+    n = b.fsub(shifted, rounder)
     r = held
-    for part in (_LN2_HIGH, _LN2_LOW):
-        r = b.fsub(r, b.fmul(n, DOUBLE(part), flags=_FUSE), flags=_FUSE)
-    series = b.fmul(r, _polynomial(b, r, [1 / math.factorial(i) for i in range(1, 14)]))
-    scale = b.bitcast(b.shl(b.add(b.bitcast(shifted, INT), INT(1023)), INT(52)), DOUBLE)
-    result = b.fadd(b.fmul(scale, series, flags=_FUSE), b.fsub(scale, DOUBLE(offset)), flags=_FUSE)
-    return _where(b, x, ">", 709.4, DOUBLE(math.inf), result)
+    for part in form.ln2:
+        r = b.fsub(r, b.fmul(n, number(real, part), flags=_FUSE), flags=_FUSE)
+    series = b.fmul(r, _polynomial(b, r, [1 / math.factorial(i + 1) for i in range(form.exp_terms)]))
+    scale = b.bitcast(b.shl(b.add(b.bitcast(shifted, whole), number(whole, bias)), number(whole, mantissa)), real)
+    result = b.fadd(b.fmul(scale, series, flags=_FUSE), b.fsub(scale, number(real, offset)), flags=_FUSE)
+    return _where(b, x, ">", reach + 0.3, number(real, math.inf), result)
 
 
 def _log_corrected(b: ir.IRBuilder, x: Any, near_one: Any | None = None) -> Any:
     """log(x), as n·ln(2) + 2·atanh((m - 1)/(m + 1)) for x = 2ⁿ·m. `near_one` is an exact x - 1."""
-    bits = b.bitcast(x, INT)
-    exponent = b.ashr(b.sub(bits, INT(_SQRT_HALF_BITS)), INT(52))
-    excess = b.fsub(b.bitcast(b.sub(bits, b.shl(exponent, INT(52))), DOUBLE), DOUBLE(1.0))
+    real, form = x.type, _FORMATS[_element(x.type)]
+    whole = like(real, ir.IntType(form.info.bits))
+    sqrt_half = np.array(math.sqrt(0.5), form.info.dtype).view(f"i{form.info.bits // 8}").item()
+    bits, mantissa = b.bitcast(x, whole), number(whole, form.info.nmant)
+    exponent = b.ashr(b.sub(bits, number(whole, sqrt_half)), mantissa)
+    excess = b.fsub(b.bitcast(b.sub(bits, b.shl(exponent, mantissa)), real), number(real, 1.0))
     if near_one is not None:
-        excess = b.select(b.icmp_signed("==", exponent, INT(0)), near_one, excess)
-    s = b.fdiv(excess, b.fadd(excess, DOUBLE(2.0)))
-    series = b.fmul(s, _polynomial(b, b.fmul(s, s), [2 / i for i in range(1, 21, 2)]), flags=_FUSE)
-    n = b.sitofp(b.trunc(exponent, ir.IntType(32)), DOUBLE)
-    result = b.fadd(b.fmul(n, DOUBLE(math.log(2)), flags=_FUSE), series, flags=_FUSE)
-    not_positive = _where(b, x, "==", 0.0, DOUBLE(-math.inf), DOUBLE(math.nan))
+        excess = b.select(b.icmp_signed("==", exponent, number(whole, 0)), near_one, excess)
+    s = b.fdiv(excess, b.fadd(excess, number(real, 2.0)))
+    series = b.fmul(s, _polynomial(b, b.fmul(s, s), [2 / (2 * i + 1) for i in range(form.log_terms)]), flags=_FUSE)
+    n = b.sitofp(b.trunc(exponent, like(real, ir.IntType(32))), real)
+    result = b.fadd(b.fmul(n, number(real, math.log(2)), flags=_FUSE), series, flags=_FUSE)
+    not_positive = _where(b, x, "==", 0.0, number(real, -math.inf), number(real, math.nan))
     return _where(b, x, ">", 0.0, _where(b, x, "<", math.inf, result, x), not_positive)
 
 
 @cache
-def _erfc_coefficients() -> list[float]:
+def _erfc_coefficients(degree: int) -> list[float]:
     def smooth(t: Any) -> Any:
         x = _ERFC_CENTRE * (1 + t) / (1 - t)
         return (1 + 2 * x) * special.erfcx(x)
 
-    return list(np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, 21)))
+    return list(np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, degree)))
 
 
 def _erfc(b: ir.IRBuilder, x: Any) -> Any:
     """(1 + 2x)·exp(x²)·erfc(x) is nearly a polynomial in (x - c)/(x + c), for every x ≥ 0."""
-    size = _call("llvm.fabs.f64")(b, x)
-    size = _where(b, size, ">", 30.0, DOUBLE(30.0), size)
-    shifted, odd = b.fadd(size, DOUBLE(_ERFC_CENTRE)), b.fadd(b.fadd(size, size), DOUBLE(1.0))
-    inverse = b.fdiv(DOUBLE(1.0), b.fmul(shifted, odd))
-    t = b.fmul(b.fsub(size, DOUBLE(_ERFC_CENTRE)), b.fmul(odd, inverse))
-    scaled = b.fmul(_polynomial(b, t, _erfc_coefficients()), b.fmul(shifted, inverse))
+    real, size = x.type, _intrinsic("fabs")(b, x)
+    size = _where(b, size, ">", 30.0, number(real, 30.0), size)
+    shifted, odd = b.fadd(size, number(real, _ERFC_CENTRE)), b.fadd(b.fadd(size, size), number(real, 1.0))
+    inverse = b.fdiv(number(real, 1.0), b.fmul(shifted, odd))
+    t = b.fmul(b.fsub(size, number(real, _ERFC_CENTRE)), b.fmul(odd, inverse))
+    scaled = b.fmul(
+        _polynomial(b, t, _erfc_coefficients(_FORMATS[_element(real)].erfc_degree)), b.fmul(shifted, inverse)
+    )
     tail = b.fmul(scaled, _exp_less(b, b.fneg(b.fmul(size, size)), 0.0))
-    return _where(b, x, "<", 0.0, b.fsub(DOUBLE(2.0), tail), tail)
+    return _where(b, x, "<", 0.0, b.fsub(number(real, 2.0), tail), tail)
 
 
-def _call(name: str) -> Callable[..., Any]:
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
+
+
+def _call(b: ir.IRBuilder, name: str, args: list[Any], flags: tuple[str, ...] = ()) -> Any:
+    signature = ir.FunctionType(args[0].type, [each.type for each in args])
+    function = b.module.globals.get(name) or ir.Function(b.module, signature, name)
+    function.attributes.add("readnone")
+    function.attributes.add("nounwind")
+    return b.call(function, args, fastmath=flags)
+
+
+def _intrinsic(name: str) -> Callable[..., Any]:
+    return lambda b, x: _call(b, f"llvm.{name}.{_suffix(x.type)}", [x])
+
+
+def _library(name: str) -> Callable[..., Any]:
+    """A function of the C library, which every platform has for one double at a time."""
+
     def emit(b: ir.IRBuilder, *args: Any) -> Any:
-        function = b.module.globals.get(name) or ir.Function(
-            b.module, ir.FunctionType(DOUBLE, [DOUBLE] * len(args)), name
-        )
-        function.attributes.add("readnone")
-        function.attributes.add("nounwind")
-        return b.call(function, args)
+        kind = args[0].type
+        if isinstance(kind, ir.VectorType):
+            lanes = ([b.extract_element(each, INT(lane)) for each in args] for lane in range(kind.count))
+            return vector_of(b, [emit(b, *each) for each in lanes])
+        return converted(b, _call(b, name, [converted(b, each, DOUBLE) for each in args]), kind)
 
     return emit
 
 
 def _compare(relation: str) -> Callable[..., Any]:
-    return lambda b, x, y: b.select(b.fcmp_ordered(relation, x, y), DOUBLE(1.0), DOUBLE(0.0))
+    return lambda b, x, y: b.select(b.fcmp_ordered(relation, x, y), number(x.type, 1.0), number(x.type, 0.0))
 
 
 # One entry for each of `operations.PRIMITIVES`.
@@ -107,8 +199,8 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "sub": lambda b, x, y: b.fsub(x, y, flags=_FUSE),
     "mul": lambda b, x, y: b.fmul(x, y, flags=_FUSE),
     "neg": lambda b, x: b.fneg(x),
-    "reciprocal": lambda b, x: b.fdiv(DOUBLE(1.0), x),
-    "sign": lambda b, x: _where(b, x, ">", 0.0, DOUBLE(1.0), _where(b, x, "<", 0.0, DOUBLE(-1.0), x)),
+    "reciprocal": lambda b, x: b.fdiv(number(x.type, 1.0), x),
+    "sign": lambda b, x: _where(b, x, ">", 0.0, number(x.type, 1.0), _where(b, x, "<", 0.0, number(x.type, -1.0), x)),
     "maximum": lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x),
     "minimum": lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x),
     "lt": _compare("<"),
@@ -118,11 +210,12 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "exp": lambda b, x: _exp_less(b, x, 0.0),
     "expm1": lambda b, x: _exp_less(b, x, 1.0),
     "log": _log_corrected,
-    "log1p": lambda b, x: _log_corrected(b, b.fadd(x, DOUBLE(1.0)), x),
-    "abs": _call("llvm.fabs.f64"),
-    "power": _call("llvm.pow.f64"),
-    **{name: _call(f"llvm.{name}.f64") for name in ("sqrt", "floor", "trunc", "sin", "cos")},
-    "erf": _call("erf"),
+    "log1p": lambda b, x: _log_corrected(b, b.fadd(x, number(x.type, 1.0)), x),
+    "abs": _intrinsic("fabs"),
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "trunc")},
+    **{name: _library(f"llvm.{name}.f64") for name in ("sin", "cos")},
+    "power": _library("llvm.pow.f64"),
+    "erf": _library("erf"),
     "erfc": _erfc,
-    "arctan": _call("atan"),
+    "arctan": _library("atan"),
 }

@@ -5,11 +5,11 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
-from pytensor.tensor import TensorType, TensorVariable
+from pytensor.tensor import TensorConstant, TensorType, TensorVariable
 
 
 class Jardri(OpFromGraph):
-    """The transform as one operation, which has its own gradient."""
+    """The transform as one operation of L and 1 − w, which has its own gradient."""
 
 
 def jardri(log_odds: Any, weight: Any) -> TensorVariable:
@@ -37,31 +37,43 @@ def jardri(log_odds: Any, weight: Any) -> TensorVariable:
     evidence, w = (
         pt.as_tensor(each, dtype=None if hasattr(each, "type") else "float64") for each in (log_odds, weight)
     )
-    evidence, w = evidence.astype("float64"), w.astype("float64")
-    if evidence.type != w.type:
-        evidence, w = pt.second(w, evidence), pt.second(evidence, w)
-    return _operation(evidence.type, w.type)(evidence, w)
+    return with_doubt(evidence.astype("float64"), _one_minus(w.astype("float64")))
 
 
-def _parts(evidence: TensorVariable, w: TensorVariable) -> tuple[TensorVariable, ...]:
+def with_doubt(evidence: TensorVariable, doubt: TensorVariable) -> TensorVariable:
+    """The transform, given 1 − w. Near w = 1 that is all that matters, and w itself has lost its digits."""
+    if evidence.type != doubt.type:
+        evidence, doubt = pt.second(doubt, evidence), pt.second(evidence, doubt)
+    return _operation(evidence.type, doubt.type)(evidence, doubt)
+
+
+def _one_minus(w: TensorVariable) -> TensorVariable:
+    if w.owner is not None and w.owner.op == pt.sub:
+        whole, part = w.owner.inputs
+        if isinstance(whole, TensorConstant) and whole.unique_value == 1 and part.type == w.type:
+            return part
+    return 1 - w
+
+
+def _parts(evidence: TensorVariable, doubt: TensorVariable) -> tuple[TensorVariable, ...]:
     """With e = exp(−|L|): e, 1 − e, and the ratio's numerator and denominator. None overflows."""
-    decay = pt.exp(-pt.abs(evidence))
-    return decay, -pt.expm1(-pt.abs(evidence)), w + (1 - w) * decay, (1 - w) + w * decay
+    decay, rise = pt.exp(-pt.abs(evidence)), -pt.expm1(-pt.abs(evidence))
+    return decay, rise, 1 - doubt * rise, decay + doubt * rise
 
 
 def _pullback(inputs: list[TensorVariable], _: Any, cotangents: list[TensorVariable]) -> list[TensorVariable]:
     # Differentiating through |L| would give a zero slope at L = 0, and 0/0 at w = 1.
-    evidence, w = inputs
-    decay, rise, numerator, denominator = _parts(evidence, w)
+    evidence, doubt = inputs
+    decay, rise, numerator, denominator = _parts(evidence, doubt)
     inverse = pt.reciprocal(numerator * denominator)
-    by_evidence = pt.switch(w < 1, (2 * w - 1) * decay * inverse, 1.0)
-    by_weight = pt.sign(evidence) * rise * (1 + decay) * inverse
-    return [cotangents[0] * by_evidence, cotangents[0] * by_weight]
+    by_evidence = pt.switch(doubt > 0, (1 - 2 * doubt) * decay * inverse, 1.0)
+    by_doubt = -pt.sign(evidence) * rise * (1 + decay) * inverse
+    return [cotangents[0] * by_evidence, cotangents[0] * by_doubt]
 
 
 @cache
-def _operation(evidence_type: TensorType, weight_type: TensorType) -> OpFromGraph:
-    evidence, w = evidence_type(), weight_type()
-    _, rise, _, denominator = _parts(evidence, w)
-    value = pt.switch(w < 1, pt.sign(evidence) * pt.log1p((2 * w - 1) * rise / denominator), evidence)
-    return Jardri([evidence, w], [value], inline=True, pullback=_pullback, name="jardri")
+def _operation(evidence_type: TensorType, doubt_type: TensorType) -> OpFromGraph:
+    evidence, doubt = evidence_type(), doubt_type()
+    _, rise, _, denominator = _parts(evidence, doubt)
+    value = pt.switch(doubt > 0, pt.sign(evidence) * pt.log1p((1 - 2 * doubt) * rise / denominator), evidence)
+    return Jardri([evidence, doubt], [value], inline=True, pullback=_pullback, name="jardri")

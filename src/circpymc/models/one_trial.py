@@ -12,14 +12,14 @@ from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import All
 
-from circpymc.models.jardri import Jardri, jardri
+from circpymc.models.jardri import Jardri, with_doubt
 
 
 def vectorised(node: Apply, inputs: Sequence[TensorVariable]) -> list[TensorVariable]:
     """An operation's results for inputs of which some have gained a leading axis of trials."""
     if all(each.ndim == 0 for each in node.inputs):
         if isinstance(node.op, Jardri):
-            return [jardri(*inputs)]
+            return [with_doubt(*inputs)]
         if isinstance(node.op, Elemwise):
             return list(node.op.make_node(*inputs).outputs)
     # On a copy of the node alone, so that nothing further up the graph is replaced.

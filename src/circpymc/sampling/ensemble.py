@@ -17,6 +17,8 @@ _VALUES_FOR_TUNING = 8_000_000
 _FIRST_STEP, _FIRST_DURATION, _LONGEST_DURATION = 0.1, 2.0, 16.0
 # A trajectory turns the slowest coefficient through about this angle, whose cosine is its autocorrelation.
 _TURN = 1.1
+# The rough gradient must be this close, in the posterior's SDs, at this share of the positions.
+_STEERING_ERROR, _STEERED_WELL = 0.1, 0.98
 
 
 class Ensemble:
@@ -39,6 +41,7 @@ class Ensemble:
         curvature = np.nan_to_num(np.median(gradients.std(axis=1), axis=0), nan=1.0) / 1e-3
         variances = 1 / np.clip(curvature, 1, 1e8)
         self.tuning = Tuning(np.diag(variances[: self._dense]), variances[self._dense :], _FIRST_STEP, _FIRST_DURATION)
+        self._steer(starts[:, None] + nudges, gradients)
         self.seen: Draws = {}
 
     def adapt(self, iterations: int, target_accept: float, advance: Callable[[float], None]) -> None:
@@ -115,6 +118,17 @@ class Ensemble:
         self.tuning = self.tuning._replace(
             covariance=covariance * np.outer(scale[:dense], scale[:dense]), variances=scale[dense:] ** 2
         )
+        self._steer(cloud, gradients)
+
+    def _steer(self, positions: np.ndarray, gradients: np.ndarray) -> None:
+        """Follow the rough gradient if, at some positions, it is close to the exact one."""
+        rough = self.posterior.steering()
+        if rough is not None:
+            variances = np.r_[np.diag(self.tuning.covariance), self.tuning.variances]
+            with np.errstate(all="ignore"):
+                is_close = (rough(positions)[1] - gradients) ** 2 @ variances < _STEERING_ERROR**2
+            rough = rough if is_close.mean() >= _STEERED_WELL else None
+        self.tuning = self.tuning._replace(steering=rough)
 
 
 def _shrunk(values: np.ndarray) -> np.ndarray:

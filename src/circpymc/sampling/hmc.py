@@ -15,18 +15,24 @@ from circpymc.accelerator.target import Target
 
 # A trajectory whose energy errs by more than this is taken again, in steps that are so many times finer.
 _TOLERATED, _REFINEMENTS = 4.0, (1, 3, 9, 27)
+# Beyond this refinement, the fault may be the rough gradient's, so the exact one takes over.
+_FINEST_ROUGH = 3
 _DIVERGENT = 1000.0
 MOST_STEPS = 256
 STATISTICS = ("diverging", "energy", "n_steps", "step_size", "acceptance_rate", "lp")
 
 
 class Tuning(NamedTuple):
-    """The inverse mass (dense for the first coordinates), the step's size, and a trajectory's mean duration."""
+    """The inverse mass (dense for the first coordinates), the step's size, and a trajectory's mean duration.
+
+    `steering` gives a rough gradient to follow in place of the target's.
+    """
 
     covariance: np.ndarray
     variances: np.ndarray
     step: float
     duration: float
+    steering: Target | None = None
 
 
 class Walk(NamedTuple):
@@ -66,15 +72,17 @@ def walk(
 
 
 class _Chain:
-    """A point's rows are its position, momentum and gradient."""
+    """A point's rows are its position, its momentum, and room for its gradient."""
 
     def __init__(self, target: Target, start: np.ndarray, tuning: Tuning) -> None:
-        density, gradient = target(start)
-        self.density, self.current = float(density), np.array([start, 0 * start, gradient])
+        self.density, self.current = float(target(start)[0]), np.array([start, 0 * start, 0 * start])
         self._covariance, self._variances = np.ascontiguousarray(tuning.covariance), tuning.variances.copy()
         self._dense, self._point, self._taken = len(self._covariance), self.current.copy(), 0
         self._roots = np.linalg.inv(np.linalg.cholesky(self._covariance)).T, self._variances**-0.5
-        self._follow = integrator(target, self._point, self._covariance, self._variances)
+        self._rough, self._exact = (
+            integrator(target, each, self._point, self._covariance, self._variances)
+            for each in (tuning.steering or target, target)
+        )
 
     def move(
         self, rng: np.random.Generator, steps: int, size: float, *, refines: bool
@@ -87,7 +95,7 @@ class _Chain:
         momentum[dense:] *= self._roots[1]
         tried: list[int] = []
         for finer in _REFINEMENTS if refines else _REFINEMENTS[:1]:
-            density, reached = self._trajectory(self.current, steps * finer, size / finer)
+            density, reached = self._trajectory(self.current, steps, size, finer)
             if not tried:
                 acceptance = math.exp(min(energy - reached, 0))
             if abs(reached - energy) <= _TOLERATED:
@@ -99,15 +107,16 @@ class _Chain:
             end = self._point.copy()
             end[1] *= -1
             # The way back must call for the same refinement, or the move could not be reversed.
-            if all(abs(self._trajectory(end, steps * each, size / each)[1] - reached) > _TOLERATED for each in tried):
+            if all(abs(self._trajectory(end, steps, size, each)[1] - reached) > _TOLERATED for each in tried):
                 self.current, self.density = end, density
                 return False, reached, self._taken, acceptance
         return reached - energy > _DIVERGENT, energy, self._taken, acceptance
 
-    def _trajectory(self, start: np.ndarray, steps: int, size: float) -> tuple[float, float]:
+    def _trajectory(self, start: np.ndarray, steps: int, size: float, finer: int) -> tuple[float, float]:
         """The log-density and the energy at a trajectory's end."""
         self._point[:] = start
-        self._taken += steps
-        density, first, rest = self._follow(steps, size), self._point[1, : self._dense], self._point[1, self._dense :]
+        self._taken += steps * finer
+        density = (self._rough if finer <= _FINEST_ROUGH else self._exact)(steps * finer, size / finer)
+        first, rest = self._point[1, : self._dense], self._point[1, self._dense :]
         energy = (first @ self._covariance @ first + rest @ (self._variances * rest)) / 2 - density
         return density, energy if math.isfinite(energy) else math.inf

@@ -8,6 +8,8 @@ import numpy as np
 
 from circpymc.accelerator.computation import Computation
 from circpymc.accelerator.inputs import Key
+from circpymc.accelerator.kernel import Kernel
+from circpymc.accelerator.steering import steering_kernel
 from circpymc.accelerator.target import General, Target, checked_kernel, split
 from circpymc.assembly.addition import Addition
 from circpymc.assembly.model import Draws, Model, count_draws, take_draws
@@ -79,6 +81,11 @@ class Posterior:
         rng = np.random.default_rng(0)
         probe = self.centre + self.reach * rng.uniform(-1, 1, len(self.centre))
         return checked_kernel(self.density.gradient, self.sizes, self.arrays, probe)
+
+    def steering(self) -> Kernel | None:
+        """A rough gradient, where that is much faster than the target's."""
+        program = self.density.gradient.program
+        return None if self.is_general or program is None else steering_kernel(program, self.sizes, self.arrays)
 
     def places(self, keys: list[Key]) -> np.ndarray:
         """Where some vectors lie in the position."""

@@ -17,7 +17,8 @@ from circpymc.models.options import Options
 from circpymc.models.parameters import Parameter
 from circpymc.models.responses.response import Response, Tensors, biased, log_share, scale_points
 
-_FAR = 30.0
+_LAST_FACTOR = 19
+_FAR = 12.0  # Even in single precision, erfc is still a normal number here.
 # A pile stands this much higher than its neighbours, beyond what chance gives once in a thousand studies.
 _PILE_RATIO, _PILE_CHANCE = 1.25, 1e-3
 
@@ -125,7 +126,9 @@ def _log_normal_tail(z: TensorVariable) -> TensorVariable:
     is_near, far = z < _FAR, pt.maximum(z, _FAR)
     inverse = 1 / far
     square = inverse * inverse
-    series = 1 + square * (-1 + square * (3 + square * (-15 + square * 105)))
+    series = 1.0
+    for odd in range(_LAST_FACTOR, 0, -2):
+        series = 1 - odd * square * series
     scaled = pt.switch(is_near, pt.erfc(pt.minimum(z, _FAR) / np.sqrt(2)) / 2, series * inverse / np.sqrt(2 * np.pi))
     return pt.log(scaled) - pt.switch(is_near, 0.0, far * far / 2)
 
