@@ -12,6 +12,7 @@ from circpymc.accelerator.arrays import run
 from circpymc.accelerator.flattening import flatten
 from circpymc.accelerator.inputs import Inputs, Key
 from circpymc.models import jardri
+from circpymc.models.links import Link
 
 SIZES = [0, 1e-12, 1e-4, 0.3, 2, 20, 37, 40, 300, 700, 720, 800, 1e4]
 WEIGHTS = [0.5, 0.5 + 1e-12, 0.6, 0.9, 1 - 1e-9, 1 - 2**-53, 1]
@@ -61,3 +62,12 @@ def test_numbers_and_arrays_broadcast():
     w = pt.dscalar()
     slope = pytensor.grad(jardri(np.array([[1.0], [2.0]]), w).sum(), w).eval({w: 0.8})
     assert slope == pytest.approx(exact(1, 0.8)[2] + exact(2, 0.8)[2])
+
+
+def test_a_weight_from_its_link_keeps_its_digits_near_one():
+    x = pt.dscalar()
+    value = jardri(50.0, Link(0.5, 1).inverse(x))
+    with mpmath.workdps(60):
+        expected = exact(50, 1 - 0.5 / (1 + mpmath.exp(33)))[0]
+    assert value.eval({x: 33.0}, mode="FAST_COMPILE") == pytest.approx(expected, rel=1e-13)
+    assert pytensor.grad(value, x).eval({x: 33.0}, mode="FAST_COMPILE") == pytest.approx(1, rel=1e-6)

@@ -15,14 +15,18 @@ SIZE, NECK = 4, 1.5
 COARSE = Tuning(np.array([[2.0, 0.5], [0.5, 1.0]]), np.ones(SIZE - 1), step=0.3, duration=2.0)
 
 
-@pytest.fixture(scope="module")
-def funnel():
+def funnel_with(neck):
     """The first coordinate is the log of the others' SD, so no one step suits everywhere."""
     inputs, keys = Inputs(), [Key("scale", "scale"), Key("x", "x")]
     scale, x = (inputs.real(*key) for key in keys)
-    total = -(scale**2).sum() / (2 * NECK**2) - SIZE * scale.sum() - (x**2).sum() * pt.exp(-2 * scale.sum()) / 2
+    total = -(scale**2).sum() / (2 * neck**2) - SIZE * scale.sum() - (x**2).sum() * pt.exp(-2 * scale.sum()) / 2
     program = flatten(inputs, [total, *pytensor.grad(total, [scale, x])])
     return make_kernel(program, dict(zip(keys, (1, SIZE), strict=True)), {})
+
+
+@pytest.fixture(scope="module")
+def funnel():
+    return funnel_with(NECK)
 
 
 def exact_draws(rng, count):
@@ -49,10 +53,25 @@ def test_a_chain_reaches_the_neck_that_its_usual_step_is_too_long_for(funnel):
     assert np.mean(scale < -1.5 * NECK) == pytest.approx(stats.norm.cdf(-1.5), abs=0.025)
 
 
-def test_the_compiled_trajectory_is_the_one_in_python(funnel):
+@pytest.mark.parametrize("is_steered", [False, True])
+def test_the_compiled_trajectory_is_the_one_in_python(funnel, is_steered):
+    tuning = COARSE._replace(step=0.1, steering=funnel_with(2 * NECK) if is_steered else None)
     compiled, plain = (
-        walk(target, np.ones(SIZE + 1), COARSE._replace(step=0.1), np.random.default_rng(0), 10, 1, lambda: None)
+        walk(target, np.ones(SIZE + 1), tuning, np.random.default_rng(0), 10, 1, lambda: None)
         for target in (funnel, funnel.__call__)
     )
     np.testing.assert_allclose(compiled.last, plain.last, rtol=1e-8)
     assert len(np.unique(compiled.positions[:, 0])) > 5
+
+
+def test_steering_by_a_wrong_gradient_leaves_the_distribution_as_it_is(funnel):
+    rng, wrong = np.random.default_rng(0), COARSE._replace(steering=funnel_with(NECK / 2))
+    starts = exact_draws(rng, 6000)
+    ends = np.array([walk(funnel, start, wrong, rng, 8, 1, lambda: None).last for start in starts])
+    assert (ends != starts).all(axis=1).mean() > 0.9
+    for scores in (ends[:, 0] / NECK, (ends[:, 1:] * np.exp(-ends[:, :1])).ravel()):
+        assert stats.kstest(scores, "norm").pvalue > 0.001
+    steered, usual = (
+        walk(funnel, starts[0], each, np.random.default_rng(1), 8, 1, lambda: None).last for each in (wrong, COARSE)
+    )
+    assert (steered != usual).all()

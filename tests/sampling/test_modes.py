@@ -28,12 +28,12 @@ def choices(people, trials, seed=0):
     return cp.Study(frame, sources={"self": cp.LogOdds("evidence")})
 
 
-def positive_share(frame, mean):
+def share(frame, mean, is_counted=lambda root: root > 0):
     """By quadrature."""
     root = np.linspace(-4, 4, 4001)
     side = frame["evidence"].to_numpy() * (2 * frame["choice"].to_numpy() - 1)
     log_density = special.log_expit(np.outer(root**2, side)).sum(axis=1) + stats.norm.logpdf(root, mean)
-    return special.softmax(log_density)[root > 0].sum()
+    return special.softmax(log_density)[is_counted(root)].sum()
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nutpie"])
@@ -42,14 +42,14 @@ def test_each_mode_is_drawn_in_proportion_to_its_mass(mean, sampler):
     study = choices(1, 400)
     fit = cp.fit(study, squared(mean), "pooled", sampler=sampler, **QUIET)
     assert fit.converged
-    assert (fit.draws["root"] > 0).mean() == pytest.approx(positive_share(study.frame, mean), abs=0.03)
+    assert (fit.draws["root"] > 0).mean() == pytest.approx(share(study.frame, mean), abs=0.03)
     assert ("several modes" in str(fit)) == (mean != -5.0)
 
 
 def test_each_unpooled_person_has_modes_of_their_own():
     study = choices(45, 120)
     fit = cp.fit(study, squared(0.4), "individual", **QUIET)
-    expected = [positive_share(own, 0.4) for _, own in study.frame.groupby("participant")]
+    expected = [share(own, 0.4) for _, own in study.frame.groupby("participant")]
     assert fit.converged
     np.testing.assert_allclose((fit.draws["root_participant"] > 0).mean(axis=1), expected, atol=0.04)
 

@@ -35,7 +35,7 @@ class Computation:
         accelerate: bool = True,
         lengths: Mapping[str, int] | None = None,
     ) -> None:
-        self.inputs, self.outputs = inputs, list(outputs)
+        self.inputs, self.outputs, self.lengths = inputs, list(outputs), lengths
         self.program: Program | None = None
         self.obstacle = "" if accelerate else ASKED_FOR
         try:

@@ -34,6 +34,12 @@ class Inputs:
         """A vector of positions on another axis."""
         return self._variable(Key(axis, name), "int64")
 
+    def copy(self) -> "Inputs":
+        """The same variables, to which others can be added apart."""
+        other = Inputs(self._arrays)
+        other.variables = dict(self.variables)
+        return other
+
     def _variable(self, key: Key, dtype: str) -> TensorVariable:
         if key not in self.variables:
             name = ".".join(key)

@@ -10,6 +10,7 @@ from circpymc.sampling.hmc import STATISTICS, Tuning, walk
 from circpymc.sampling.nuts import Chains
 from circpymc.sampling.posterior import Posterior
 from circpymc.sampling.settings import Run
+from circpymc.sampling.valleys import Valley, find_valley
 
 _LARGEST_DENSE = 120
 _DRAWS_FOR_TUNING = 800
@@ -22,16 +23,13 @@ _STEERING_ERROR, _STEERED_WELL = 0.1, 0.98
 
 
 class Ensemble:
-    """Some chains in one region of the posterior.
-
-    Attributes
-    ----------
-    seen : dict
-        States from the last stretch, chain by chain.
-    """
+    """Some chains in one region of the posterior."""
 
     def __init__(self, posterior: Posterior, starts: np.ndarray, rng: np.random.Generator, cores: int) -> None:
         self.posterior, self._current, self._rng, self._cores = posterior, starts, rng, cores
+        self._moved_on, self._common, self._last = posterior, np.empty(0), np.empty(0)
+        self._valley: Valley | None = None
+        self._seen: Draws = {}
         is_common = posterior.model.has_effects or len(posterior.centre) <= _LARGEST_DENSE
         common = len(posterior.centre) - len(posterior.places([each.key for each in posterior.structure.effects]))
         self._dense = min(common, _LARGEST_DENSE) * is_common
@@ -42,7 +40,13 @@ class Ensemble:
         variances = 1 / np.clip(curvature, 1, 1e8)
         self.tuning = Tuning(np.diag(variances[: self._dense]), variances[self._dense :], _FIRST_STEP, _FIRST_DURATION)
         self._steer(starts[:, None] + nudges, gradients)
-        self.seen: Draws = {}
+
+    @property
+    def seen(self) -> Draws:
+        """States from the last stretch, chain by chain."""
+        if self._last.size:
+            self._seen, self._last = self.posterior.state(self._last.reshape(len(self._last), -1)), np.empty(0)
+        return self._seen
 
     def adapt(self, iterations: int, target_accept: float, advance: Callable[[float], None]) -> None:
         """One stretch of warm-up, in coordinates and with a mass that suit the stretch before."""
@@ -54,16 +58,32 @@ class Ensemble:
         settled = positions.reshape(len(positions), len(self._current), -1)[..., iterations // thin // 5 :]
         self.tuning = self.tuning._replace(
             step=float(np.exp(np.median(np.log(late).mean(axis=1)))),
-            duration=self._next_duration(settled[: self._dense or None], thin),
+            duration=self.tuning.duration
+            if self._valley
+            else self._next_duration(settled[: self._dense or None], thin),
         )
-        self.seen = self.posterior.state(settled.reshape(len(positions), -1))
+        self._last = settled
 
     def draw(self, run: Run, advance: Callable[[float], None]) -> Chains:
         """Go on for some draws of each chain, which are returned as positions."""
         positions, statistics = self._run(run.draws, run.thin, advance, None)
+        by_chain = positions.reshape(len(positions), run.chains, run.draws)
         chosen = np.linspace(0, run.draws - 1, min(run.draws, self._enough)).astype(int)
-        self.seen = self.posterior.state(positions[:, (run.draws * np.arange(run.chains)[:, None] + chosen).ravel()])
+        self._last, self._common = by_chain[..., chosen], by_chain[: self._dense].astype(float)
+        if self._valley is not None:
+            lp = statistics["lp"][:, run.thin - 1 :: run.thin]
+            lp -= self._valley.fill(self._common)
+            for i, order in enumerate(self._valley.resampled(self._common, self._rng)):
+                by_chain[:, i], lp[i] = by_chain[:, i, order], lp[i, order]
         return Chains(positions, statistics)
+
+    def fill_valley(self) -> None:
+        """From the next stretch of warm-up, fill any valley that the last draws show."""
+        if self._valley is not None:
+            self._valley = self._valley.suited_to(self._common)
+        elif self._common.size and (found := find_valley(self._common)):
+            # Trajectories had grown long for the sake of the crossing.
+            self._valley, self.tuning = found, self.tuning._replace(duration=self.tuning.duration / 2)
 
     def of_chains(self, members: Sequence[int]) -> "Ensemble":
         """As many chains as this has, started where some of its own have been."""
@@ -72,7 +92,7 @@ class Ensemble:
         seen = take_draws(self.seen, columns)
         starts = self.posterior.positions(take_draws(seen, self._rng.integers(len(columns), size=chains))).T
         other = Ensemble(self.posterior, starts, self._rng.spawn(1)[0], self._cores)
-        other.seen, other.tuning = seen, self.tuning
+        other._seen, other.tuning = seen, self.tuning
         return other
 
     @property
@@ -82,7 +102,7 @@ class Ensemble:
         return max(min(_DRAWS_FOR_TUNING, _VALUES_FOR_TUNING // length) // chains, 50)
 
     def _run(self, draws: int, thin: int, advance: Callable[[float], None], adapt_to: float | None) -> Chains:
-        target, chains = self.posterior.target, len(self._current)
+        target, chains = self._moved_on.target, len(self._current)
         positions = np.empty((self._current.shape[1], chains, draws), "f4")
 
         def chain(job: tuple[int, np.random.Generator], tick: Callable[[], None]) -> np.ndarray:
@@ -108,9 +128,10 @@ class Ensemble:
     def _retune(self) -> None:
         current = self.posterior.state(self._current.T)
         self.posterior = self.posterior.recentred(self.seen)
+        self._moved_on = self.posterior.filled(self._valley) if self._valley else self.posterior
         self._current = self.posterior.positions(current).T.copy()
         cloud, dense = self.posterior.positions(self.seen).T, self._dense
-        gradients = np.nan_to_num(self.posterior.target(cloud)[1])
+        gradients = np.nan_to_num(self._moved_on.target(cloud)[1])
         # The spread of the draws overstates a scale where the gradients' spread understates it.
         scale = np.sqrt(np.sqrt((cloud.var(axis=0) + 1e-8) / (gradients.var(axis=0) + 1e-8)))
         draws, slopes = (_shrunk(each[:, :dense]) for each in (cloud / scale, gradients * scale))
@@ -122,7 +143,7 @@ class Ensemble:
 
     def _steer(self, positions: np.ndarray, gradients: np.ndarray) -> None:
         """Follow the rough gradient if, at some positions, it is close to the exact one."""
-        rough = self.posterior.steering()
+        rough = self._moved_on.steering()
         if rough is not None:
             variances = np.r_[np.diag(self.tuning.covariance), self.tuning.variances]
             with np.errstate(all="ignore"):

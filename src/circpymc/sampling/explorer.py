@@ -52,11 +52,15 @@ class Explorer:
         self._is_small = (
             is_searched and len(posterior.centre) <= LARGEST_PART and (is_easy or first.sampler == "nutpie")
         )
-        self._uses_nuts = self._is_small or first.sampler == "nutpie"
+        self._asks_for_nuts = first.sampler == "nutpie"
         self._ensembles: list[Ensemble] = []
         self._region_remarks: list[str] = []
         self.doubts: list[str] = []
         self.has_moved = False
+
+    @property
+    def _uses_nuts(self) -> bool:
+        return self._is_small or self._asks_for_nuts
 
     @property
     def method(self) -> str:
@@ -86,7 +90,7 @@ class Explorer:
             return self.finished(drawn, self._posterior, run)
         self._warm_up(run)
         if self._is_small:
-            self._is_small, self._uses_nuts, self.has_moved = False, False, True
+            self._is_small, self.has_moved = False, True
         self._progress.stage(_stage(run))
         shares = self._weighed(run) if len(self._ensembles) > 1 else np.ones(1)
         by_region = [self.finished(self._sample(each, run), each.posterior, run) for each in self._ensembles]
@@ -123,6 +127,8 @@ class Explorer:
             self._ensembles = [Ensemble(self._posterior, self._settled_starts(run.chains), self._rng, run.cores)]
             self._adapt(_EARLY, run, 0.0)
         has_split = self._separate(run.chains)
+        for each in self._ensembles:
+            each.fill_valley()
         self._adapt(_LATE if is_first or has_split else _LATE[-1:], run, sum(_EARLY))
         # A chain that was only slow has by now led its ensemble to the same region as another.
         alike = regions.together([self._typical(each.seen) for each in self._ensembles])

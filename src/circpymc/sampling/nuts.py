@@ -70,7 +70,9 @@ def run_nuts(
 
     values = np.empty((target.size, chains, run.draws))
     for chain, batch in enumerate(positions):
-        values[:, chain] = after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[:: run.thin].T
+        values[:, chain] = (
+            after_warmup(batch, "position").flatten().to_numpy().reshape(draws, -1)[run.thin - 1 :: run.thin].T
+        )
     every = {
         ours: np.stack([after_warmup(batch, theirs).to_numpy(False) for batch in statistics])
         for theirs, ours in STATISTICS.items()

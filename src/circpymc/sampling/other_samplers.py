@@ -87,7 +87,7 @@ def _run(model: Model, starts: Draws, run: Run) -> Chains:
     if tree.posterior.sizes["chain"] * tree.posterior.sizes["draw"] < run.chains * run.draws * run.thin:
         raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
     statistics = {name: tree.sample_stats[name].values for name in STATISTICS.values() if name in tree.sample_stats}
-    return Chains({key: values[:, :: run.thin] for key, values in state.items()}, statistics)
+    return Chains({key: values[:, run.thin - 1 :: run.thin] for key, values in state.items()}, statistics)
 
 
 def _flat(draws: xr.DataArray) -> np.ndarray:

@@ -19,6 +19,7 @@ from circpymc.parallel import chunks
 from circpymc.sampling import centring
 from circpymc.sampling.arranging import arranged, specialised
 from circpymc.sampling.density import Density, density, gradient, position_keys
+from circpymc.sampling.valleys import Valley, filled
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,13 @@ class Posterior:
         """A rough gradient, where that is much faster than the target's."""
         program = self.density.gradient.program
         return None if self.is_general or program is None else steering_kernel(program, self.sizes, self.arrays)
+
+    def filled(self, valley: Valley) -> "Posterior":
+        """What chains move on once a valley is filled."""
+        starts = np.cumsum([0, *self.sizes.values()])
+        keys = tuple(key for key, start in zip(self.sizes, starts, strict=False) if start < len(valley.across))
+        graphs = self.density._replace(gradient=filled(self.density.gradient, keys))
+        return replace(self, density=graphs, arrays={**self.arrays, **valley.arrays(self.sizes)})
 
     def places(self, keys: list[Key]) -> np.ndarray:
         """Where some vectors lie in the position."""

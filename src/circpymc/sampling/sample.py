@@ -195,4 +195,4 @@ def elements(added: xr.Dataset | None) -> dict[str, np.ndarray]:
 def _thinned(statistics: Mapping[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
     """The statistics of the draws that are kept, which inherit the divergences of those that are not."""
     diverging = statistics["diverging"].reshape(len(statistics["diverging"]), -1, thin).any(axis=2)
-    return {name: values[:, ::thin] for name, values in statistics.items()} | {"diverging": diverging}
+    return {name: values[:, thin - 1 :: thin] for name, values in statistics.items()} | {"diverging": diverging}

@@ -1,0 +1,54 @@
+"""Filling a valley, on posteriors whose modes' shares are known."""
+
+import numpy as np
+import pytest
+
+from circpymc.sampling.ensemble import Ensemble
+from circpymc.sampling.posterior import Posterior
+from circpymc.sampling.settings import Settings
+from circpymc.sampling.valleys import Valley, find_valley
+from tests.sampling.test_modes import choices, share, squared
+from tests.support import model_of
+
+MEAN = 0.4
+
+
+def switching(rng, gap, length=1000):
+    """Four chains of three coordinates, which seldom change sides along (1, -1, 0)."""
+    side = np.cumsum(rng.random((4, length)) < 0.01, axis=1) % 2
+    return rng.normal(size=(3, 4, length)) + gap * side * np.array([1, -1, 0])[:, None, None] / np.sqrt(2)
+
+
+def test_a_valley_is_found_between_two_modes_and_only_there():
+    rng = np.random.default_rng(0)
+    valley = find_valley(switching(rng, gap=6))
+    np.testing.assert_allclose(np.abs(valley.across) / np.linalg.norm(valley.across), [0.707, 0.707, 0], atol=0.07)
+    assert abs(valley.middle) / np.linalg.norm(valley.across) == pytest.approx(3, abs=0.4)
+    assert valley.depth == pytest.approx(6**2 / 8 - np.log(2), abs=0.8)
+    assert find_valley(switching(rng, gap=2)) is None
+    assert find_valley(rng.exponential(size=(3, 4, 1000))) is None
+    assert find_valley(np.zeros((2, 4, 10))) is None
+
+
+def test_a_fill_that_holds_the_chains_is_lowered():
+    valley, within = Valley(np.ones(1), 0.0, 6.0), np.zeros((1, 4, 50))
+    assert np.exp(-valley.suited_to(within).depth) == pytest.approx(0.5)
+    assert valley.suited_to(within + 5) is valley
+
+
+def test_chains_then_cross_often_and_each_mode_keeps_its_share():
+    study = choices(1, 24)
+    model = model_of(study, squared(MEAN), "pooled")
+    ensemble = Ensemble(Posterior.of(model, study.observed), np.c_[[-1.0, -1, 1, 1]], np.random.default_rng(0), 1)
+    run, crossings = Settings(draws=4000, seed=1).first_attempt(0), []
+    for _ in range(2):
+        ensemble.adapt(100, 0.95, lambda _: None)
+        ensemble.adapt(100, 0.95, lambda _: None)
+        root = ensemble.draw(run, lambda _: None).values[0]
+        crossings.append(np.sum(np.diff(root > 0)))
+        ensemble.fill_valley()
+    assert crossings[1] > 5 * crossings[0]
+    assert np.mean(root > 0) == pytest.approx(share(study.frame, MEAN), abs=0.02)
+    assert np.mean(np.abs(root) < 0.4) == pytest.approx(
+        share(study.frame, MEAN, lambda each: np.abs(each) < 0.4), abs=0.004
+    )
