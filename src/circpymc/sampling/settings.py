@@ -67,11 +67,16 @@ class Settings:
         if convergence.divergences and self.target_accept is None and last.target_accept < _TARGETS[-1]:
             changes["target_accept"] = _TARGETS[_TARGETS.index(last.target_accept) + 1]
         if (not convergence.is_mixed or convergence.doubts) and self.draws is None and last.thin < _LONGEST:
-            # R-hat passes dependably only at over twice the least effective sample size.
-            wanted = 2.2 * convergence.standard.ess / max(convergence.table["ess_bulk"].fillna(0).min(), 1)
-            changes["thin"] = min(round(last.thin * float(np.clip(wanted, 1.5, 4))), _LONGEST)
+            changes["thin"] = min(round(last.thin * float(np.clip(_shortfall(convergence), 1.5, 4))), _LONGEST)
         tune = last.tune if convergence.is_only_short else self.tune or 1000
         return replace(last, **changes, tune=tune, attempt=last.attempt + 1) if changes else None
+
+
+def _shortfall(convergence: Convergence) -> float:
+    """How many times as long a run should be. R-hat passes dependably only at over twice the least ESS asked for."""
+    bulk, tail = (max(convergence.table[f"ess_{kind}"].fillna(0).min(), 1) for kind in ("bulk", "tail"))
+    do_agree = (convergence.table["r_hat"] <= convergence.standard.r_hat).all()
+    return convergence.standard.ess * max((1.3 if do_agree else 2.2) / bulk, 1.3 / tail)
 
 
 SETTING_NAMES = [each.name for each in fields(Settings)]
