@@ -5,8 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import partial
 
+import numpy as np
+
 _CHUNK = 2**17
 _POLL_SECONDS = 0.1
+# Once it has freed one large block, glibc keeps that much memory. It would otherwise return each part's
+# arrays to the system and fault them in again, which takes as long as the arithmetic.
+np.empty(31 * 2**20, np.uint8)
 
 
 def chunks(length: int, width: int) -> Iterator[slice]:

@@ -16,7 +16,8 @@ from scipy.special import expit
 import circpymc as cp
 from circpymc.accelerator import emitting, kernel, machine_code
 from circpymc.accelerator.recipe import Recipe
-from circpymc.accelerator.vector_math import DOUBLE, EMITTERS
+from circpymc.accelerator.vector_math import EMITTERS
+from circpymc.accelerator.vectors import DOUBLE
 from circpymc.models import Agent, Parameter
 from circpymc.sampling.posterior import Posterior
 from tests import oracle

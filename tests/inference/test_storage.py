@@ -173,3 +173,9 @@ def test_a_pickled_fit_keeps_its_slopes_and_no_unused_column(trials, formula):
     content = pickle.dumps(fit)
     assert b"SECRET" not in content
     pd.testing.assert_frame_equal(pickle.loads(content).predict(frame[:9]), fit.predict(frame[:9]))
+
+
+def test_a_stored_fit_opens_whose_weight_had_lost_its_digits_near_one():
+    fit = cp.load(STORED / "near_one_1.nc")
+    assert (1 - fit.draws["w_self"] < 1e-12).all()
+    assert fit.predict()["p_red"].iloc[[0, 8]].round().tolist() == [1, 0]

@@ -1,5 +1,4 @@
 import re
-from importlib import import_module
 from types import SimpleNamespace
 
 import pandas as pd
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 import circpymc as cp
 from circpymc.reporting.claims import judge_claims
 from circpymc.reporting.contents import Contents
-from circpymc.reporting.contest import Contest, _Rounds
+from circpymc.reporting.contest import Contest
 from circpymc.reporting.findings import findings, grounds, needs_loops
 from circpymc.reporting.journal import JournalTable, estimate
 from tests.support import HOSTILE, IN_PROCESS
@@ -94,12 +93,6 @@ def test_the_contest_gives_every_agent_a_bias_that_is_needed_and_mends_a_drift()
     assert "mended" in outcome.reported
     assert not any("mended" in name for name in outcome.duel)
     assert not needs_loops(contents)
-
-
-def test_a_contest_never_refits_for_loo(trials, monkeypatch):
-    fit = _Rounds(lambda _: cp.fit(trials, "pba", "pooled", **IN_PROCESS)).fitter(None)
-    monkeypatch.setattr(import_module("circpymc.validation.loo"), "point_loo", None)
-    assert cp.compare(fit).table["elpd"].item() == pytest.approx(cp.loo(fit, repair=False).elpd)
 
 
 def test_formulas_and_pairs_reach_each_agent_that_has_the_parameter(trials):

@@ -1,14 +1,13 @@
-"""Running a program in NumPy, over many draws at once."""
+"""Running a program on arrays, over many draws at once."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from circpymc.accelerator.elementwise import elementwise
 from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.accelerator.operations import PRIMITIVES
-from circpymc.accelerator.program import Program
+from circpymc.accelerator.program import Program, ancestors
 from circpymc.accelerator.recurrence import recur, whole_sequences
 
 
@@ -33,65 +32,61 @@ def run(program: Program, arrays: Arrays, rows: np.ndarray | None = None) -> lis
         return runner.compute(program.outputs, rows)
 
 
-@lru_cache(maxsize=256)
-def _last_reads(program: Program) -> dict[int, list[int]]:
-    """The vectors that are spent after each step. Freeing them lets later ones reuse warm memory."""
-    steps, spent = program.steps, defaultdict(list)
-    last = {arg: i for i, step in enumerate(steps) for arg in step.args}
-    shared = {arg for step in steps if step.op not in PRIMITIVES for arg in step.args}
-    for arg in last.keys() - shared - set(program.outputs):
-        if steps[arg].axis is not None:
-            spent[last[arg]].append(arg)
-    return spent
-
-
 class _Runner:
     def __init__(self, program: Program, arrays: Arrays) -> None:
-        self.steps, self.arrays = program.steps, {**arrays, **program.constants}
+        self.program, self.steps, self.arrays = program, program.steps, {**arrays, **program.constants}
         self.ndim = max((array.ndim for array in arrays.values()), default=1)
         self.lengths = program.lengths(arrays)
-        self._last_read_by = _last_reads(program)
         self._results: dict[bytes | None, dict[int, np.ndarray]] = {}
         self._states: dict[tuple[int, bytes], list[np.ndarray]] = {}
 
     def compute(self, wanted: Sequence[int], rows: np.ndarray | None) -> list[np.ndarray]:
         results = self._results.setdefault(None if rows is None else rows.tobytes(), {})
-        needed, pending = set(), list(wanted)
-        while pending:
-            i = pending.pop()
-            if i not in results and i not in needed:
-                needed.add(i)
-                pending.extend(self.steps[i].args if self.steps[i].op in PRIMITIVES and self._is_local(i, rows) else ())
-        for i in sorted(needed):
-            results[i] = self._step(i, rows, results) if self._is_local(i, rows) else self.compute([i], None)[0]
-            for arg in self._last_read_by.get(i, ()):
-                results.pop(arg, None)
+
+        def is_end(i: int) -> bool:
+            # Scalars are the same for any rows, so they are computed once, with the whole axes.
+            return i in results or self.steps[i].op not in PRIMITIVES or not (rows is None or self.steps[i].axis)
+
+        needed = ancestors(self.steps, wanted, is_end)
+        inner = {i for i in needed if not is_end(i)}
+        given = {i: results[i] for i in needed if i in results}
+        given |= self._gathered(
+            [i for i in needed if i not in given and self.steps[i].op == "gather" and self.steps[i].axis], rows
+        )
+        given |= {i: self._end(i, rows) for i in needed if i not in inner and i not in given}
+        kept = [i for i in needed if i in wanted or not inner.issuperset(self.program.readers[i])]
+        results.update(zip(kept, elementwise(self.program, sorted(inner), given, kept), strict=True))
         return [results[i] for i in wanted]
 
-    def _is_local(self, i: int, rows: np.ndarray | None) -> bool:
-        """Scalars are the same for any rows, so they are computed once, with the whole axes."""
-        return rows is None or self.steps[i].axis is not None
+    def _gathered(self, gathers: Sequence[int], rows: np.ndarray | None) -> dict[int, np.ndarray]:
+        """What is gathered through one index is computed together, and only where that points."""
+        found = {}
+        for through in sorted({self.steps[i].args[1] for i in gathers}):
+            own, index = [i for i in gathers if self.steps[i].args[1] == through], self._index(through)
+            positions, inverse = np.unique(index if rows is None else index[rows], return_inverse=True)
+            for i, each in zip(own, self.compute([self.steps[i].args[0] for i in own], positions), strict=True):
+                found[i] = np.broadcast_to(each, (len(positions), *each.shape[1:]))[inverse]
+        return found
 
-    def _step(self, i: int, rows: np.ndarray | None, results: dict[int, np.ndarray]) -> np.ndarray:
+    def _end(self, i: int, rows: np.ndarray | None) -> np.ndarray:
+        """A step that is not elementwise on these rows."""
         op, args, axis, detail = self.steps[i]
         if op == "constant":
             return np.full((1,) * self.ndim, detail)
+        if axis is None and rows is not None:
+            return self.compute([i], None)[0]
         if op == "real":
             array = np.asarray(self.arrays[detail] if rows is None else self.arrays[detail][rows], float)
             return array.reshape(array.shape + (1,) * (self.ndim - array.ndim))
         if op == "gather":
-            index = self._index(args[1])
-            positions, inverse = np.unique(index if rows is None else index[rows], return_inverse=True)
-            return self._spread(args[0], positions)[inverse]
+            return self._spread(args[0], self._index(args[1]))
         if op == "state":
             return self._state(args[0], detail, rows)
         if op == "sum":
             return self._spread(args[0], np.arange(self.lengths[detail])).sum(axis=0, keepdims=True)
-        if op == "scatter":
-            return self._scatter(
-                args[0], self._index(args[1]), np.arange(self.lengths[str(axis)]) if rows is None else rows
-            )
-        return PRIMITIVES[op](*(results[arg] for arg in args))
+        return self._scatter(
+            args[0], self._index(args[1]), np.arange(self.lengths[str(axis)]) if rows is None else rows
+        )
 
     def _state(self, i: int, which: int, rows: np.ndarray | None) -> np.ndarray:
         _, args, _, (inner, reverse) = self.steps[i]

@@ -1,8 +1,6 @@
 """Writing a program's loops as LLVM instructions, a row at a time."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -11,7 +9,19 @@ from numba.core import cgutils
 from circpymc.accelerator.inputs import Key
 from circpymc.accelerator.loops import Loop
 from circpymc.accelerator.recipe import ROW_BYTES, Link, Recipe, link_of
-from circpymc.accelerator.vector_math import DOUBLE, EMITTERS, INT, SINGLE, converted, like, number, total, vector_of
+from circpymc.accelerator.vector_math import EMITTERS
+from circpymc.accelerator.vectors import (
+    DOUBLE,
+    INT,
+    SINGLE,
+    converted,
+    each_row,
+    like,
+    number,
+    repeated,
+    total,
+    vector_of,
+)
 
 DOUBLES, _BYTES = DOUBLE.as_pointer(), ir.IntType(8).as_pointer()
 # It takes the position's size, the position, room for the gradient and the log-density, and the directory.
@@ -24,13 +34,6 @@ _ANY_ORDER = ("reassoc", "nsz")
 def write_log_density(recipe: Recipe, builder: ir.IRBuilder) -> None:
     """Write the body of a `LOG_DENSITY` function."""
     builder.ret(_Emitter(recipe, builder).function(*builder.function.args))
-
-
-@contextmanager
-def _each_row(b: ir.IRBuilder, rows: Any) -> Iterator[Any]:
-    """An empty instruction hides the counter from LLVM's strength reduction, which takes seconds and gains nothing."""
-    with cgutils.for_range(b, rows) as each:
-        yield b.asm(ir.FunctionType(INT, [INT]), "", "=r,0", [each.index], side_effect=False)
 
 
 class _Emitter:
@@ -51,14 +54,14 @@ class _Emitter:
         cgutils.memset(b, *tail)
         for i, step in enumerate(self.steps):
             if step.op == "real" and step.detail in self.starts:
-                with _each_row(b, self.rows[step.axis]) as row:
+                with each_row(b, self.rows[step.axis]) as row:
                     given = b.load(self._row_of_position(scratch, step.detail, row), align=8)
                     b.store(converted(b, given, self.real), self._place(i, row))
         for loop in self.recipe.schedule.loops:
             self._run(loop)
         value, *slopes = self.recipe.program.outputs
         for output, key in zip(slopes, self.recipe.parameters, strict=True):
-            with _each_row(b, self.rows[key.axis]) as row:
+            with each_row(b, self.rows[key.axis]) as row:
                 found = converted(b, self._read(output, row), DOUBLE)
                 b.store(found, self._row_of_position(scratch, key, row), align=8)
         cgutils.memset(b, *tail)
@@ -134,10 +137,7 @@ class _Emitter:
         return self._spread(self.b.load(self._place(i, row)), row)
 
     def _spread(self, value: Any, row: Any) -> Any:
-        if row is None or value.type == self.vector:
-            return value
-        first = self.b.insert_element(self.vector(ir.Undefined), value, INT(0))
-        return self.b.shuffle_vector(first, first, like(self.vector, ir.IntType(32))(None))
+        return value if row is None or value.type == self.vector else repeated(self.b, value, self.recipe.lanes)
 
     def _unpadded(self, value: Any, axis: str, row: Any) -> Any:
         return EMITTERS["switch"](self.b, self._datum(axis, 0, row), value, number(self.vector, 0.0))
@@ -149,14 +149,14 @@ class _Emitter:
             return
         adding = [i for i in loop.steps if steps[i].op in ("sum", "scatter")]
         for axis in dict.fromkeys(steps[i].axis for i in adding):
-            with _each_row(b, self.rows[axis]) as row:
+            with each_row(b, self.rows[axis]) as row:
                 for i in (i for i in adding if steps[i].axis == axis):
                     b.store(number(self.vector if axis else self.real, 0.0), self._place(i, row))
         if loop.axis is None:
             self._body(loop, None, {})
             return
         sums = {i: cgutils.alloca_once_value(b, number(self.vector, 0.0)) for i in adding if self._is_one_place(i)}
-        with _each_row(b, self.rows[loop.axis]) as row:
+        with each_row(b, self.rows[loop.axis]) as row:
             self._body(loop, row, sums)
         for i, by_lane in sums.items():
             b.store(total(b, b.load(by_lane)), self._one_place(i, i))
@@ -219,7 +219,7 @@ class _Emitter:
             time = b.sub(b.sub(self.times[axis], INT(1)), each.index) if reverse else each.index
             count, before, carried = b.load(b.gep(self.indexes[axis], [time])), b.load(last_start), b.load(last_count)
             start = b.sub(before, count) if reverse else b.add(before, carried)
-            with _each_row(b, count) as row:
+            with each_row(b, count) as row:
                 has_earlier = b.icmp_signed("<", row, carried)
                 earlier = b.add(b.select(has_earlier, before, start), row)
                 self._advance(i, b.add(start, row), earlier, has_earlier)

@@ -14,7 +14,7 @@ from circpymc.accelerator.emitting import DOUBLES
 from circpymc.accelerator.kernel import Kernel
 from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.target import Target
-from circpymc.accelerator.vector_math import INT
+from circpymc.accelerator.vectors import INT
 
 
 def as_nutpie_model(target: Target, start: Callable[[int], np.ndarray]) -> Any:

@@ -13,7 +13,7 @@ from circpymc.accelerator.emitting import DOUBLES, LOG_DENSITY
 from circpymc.accelerator.kernel import Kernel
 from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.target import Target
-from circpymc.accelerator.vector_math import DOUBLE, INT
+from circpymc.accelerator.vectors import DOUBLE, INT
 
 # Steps come in pairs, whose outer kicks are a little under the leapfrog's half. The energy then errs
 # far less, which allows longer steps where there are many people.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from circpymc.accelerator.program import Program, Step
+from circpymc.accelerator.program import Program, Step, ancestors
 
 READ_IN_PLACE = ("constant", "real", "index")
 _WHOLE = ("scatter", "sum", "recur", "state")  # Each is complete only when its own loop has ended.
@@ -59,7 +59,7 @@ def schedule(program: Program) -> Schedule:
     loops: list[Loop] = []
     done = {i for i, step in enumerate(steps) if step.op in (*READ_IN_PLACE, "state")}
     for (_, _, axis), wanted in sorted(targets.items()):
-        new = _missing(steps, wanted, done)
+        new = [i for i in ancestors(steps, wanted, done.__contains__) if i not in done]
         done.update(new)
         is_scalar = {i: _loop_axis(steps[i]) is None for i in new}
         loops += [Loop(None, [i for i in new if is_scalar[i]]), Loop(axis, [i for i in new if not is_scalar[i]])]
@@ -69,16 +69,6 @@ def schedule(program: Program) -> Schedule:
 
 def _loop_axis(step: Step) -> str | None:
     return step.detail if step.op in ("scatter", "sum") else step.axis
-
-
-def _missing(steps: tuple[Step, ...], wanted: list[int], done: set[int]) -> list[int]:
-    found, pending = set(), list(wanted)
-    while pending:
-        i = pending.pop()
-        if i not in done and i not in found:
-            found.add(i)
-            pending.extend(steps[i].args)
-    return sorted(found)
 
 
 def _stored(program: Program, loops: list[Loop]) -> list[int]:

@@ -1,6 +1,6 @@
 """A computation as a list of distinct, simple steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -51,6 +51,15 @@ class Program:
         """Every axis that a step lies on or sums over."""
         looped = {step.detail for step in self.steps if step.op == "sum"}
         return sorted(filter(None, {step.axis for step in self.steps} | looped))
+
+    @cached_property
+    def readers(self) -> list[list[int]]:
+        """For each step, those that read it."""
+        readers: list[list[int]] = [[] for _ in self.steps]
+        for i, step in enumerate(self.steps):
+            for arg in step.args:
+                readers[arg].append(i)
+        return readers
 
     def lengths(self, arrays: Arrays) -> dict[str, int]:
         """The length of each axis, from its name or else from the arrays on it."""
@@ -107,12 +116,20 @@ class Builder:
         return self.add(Step(op, args, axis))
 
 
+def ancestors(
+    steps: Sequence[Step], wanted: Iterable[int], is_end: Callable[[int], bool] = lambda _: False
+) -> list[int]:
+    """Some steps and all that they read, in order, going no further back than any step that `is_end`."""
+    found, pending = set(), list(wanted)
+    while pending:
+        if (i := pending.pop()) not in found:
+            found.add(i)
+            pending.extend(() if is_end(i) else steps[i].args)
+    return sorted(found)
+
+
 def pruned(steps: Sequence[Step], outputs: Sequence[int], constants: Mapping[Key, np.ndarray] | None = None) -> Program:
     """The program of the steps that some outputs need."""
-    needed = set(outputs)
-    for i in reversed(range(len(steps))):
-        if i in needed:
-            needed.update(steps[i].args)
-    new = {old: i for i, old in enumerate(sorted(needed))}
+    new = {old: i for i, old in enumerate(ancestors(steps, outputs))}
     kept = (steps[old]._replace(args=tuple(new[arg] for arg in steps[old].args)) for old in new)
     return Program(tuple(kept), tuple(new[old] for old in outputs), constants or {})

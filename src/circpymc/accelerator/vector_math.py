@@ -13,7 +13,19 @@ import numpy as np
 from llvmlite import ir
 from scipy import special
 
-DOUBLE, SINGLE, INT = ir.DoubleType(), ir.FloatType(), ir.IntType(64)
+from circpymc.accelerator.vectors import (
+    DOUBLE,
+    INT,
+    SINGLE,
+    call,
+    converted,
+    element_of,
+    like,
+    number,
+    suffix,
+    vector_of,
+)
+
 _FUSE = ("contract",)
 _ERFC_CENTRE = 3.75
 
@@ -34,57 +46,6 @@ _FORMATS = {
 }
 
 
-class _Splat(ir.Value):
-    """A vector of one constant, which llvmlite would spell out for every lane."""
-
-    def __init__(self, kind: ir.VectorType, one: ir.Constant) -> None:
-        self.type, self._text = kind, f"splat ({one})"
-
-    def get_reference(self) -> str:
-        return self._text
-
-    def __str__(self) -> str:
-        return f"{self.type} {self._text}"
-
-
-def _element(kind: Any) -> Any:
-    return kind.element if isinstance(kind, ir.VectorType) else kind
-
-
-def like(kind: Any, element: Any) -> Any:
-    """The type with as many elements as `kind`."""
-    return ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
-
-
-def number(kind: Any, value: float) -> Any:
-    """A constant. One that a single cannot hold, such as a guard against zero, stays as extreme as it can."""
-    if _element(kind) == SINGLE and value and math.isfinite(value):
-        value = math.copysign(min(max(abs(value), 1e-30), 1e30), value)
-    one = _element(kind)(value)
-    return _Splat(kind, one) if isinstance(kind, ir.VectorType) else one
-
-
-def converted(b: ir.IRBuilder, x: Any, element: Any) -> Any:
-    """Floats in some precision."""
-    if _element(x.type) == element:
-        return x
-    return (b.fpext if element == DOUBLE else b.fptrunc)(x, like(x.type, element))
-
-
-def vector_of(b: ir.IRBuilder, elements: list[Any]) -> Any:
-    """Some scalars as one vector."""
-    vector = ir.VectorType(elements[0].type, len(elements))(ir.Undefined)
-    for lane, each in enumerate(elements):
-        vector = b.insert_element(vector, each, INT(lane))
-    return vector
-
-
-def total(b: ir.IRBuilder, x: Any) -> Any:
-    """The sum of a vector's elements, in any order."""
-    name = f"llvm.vector.reduce.fadd.{_suffix(x.type)}"
-    return _call(b, name, [x.type.element(0.0), x], ("reassoc", "nsz"))
-
-
 def _polynomial(b: ir.IRBuilder, x: Any, coefficients: list[float]) -> Any:
     """Estrin's scheme, whose chain of dependent operations is short."""
     terms = [number(x.type, float(each)) for each in coefficients]
@@ -102,7 +63,7 @@ def _where(b: ir.IRBuilder, x: Any, relation: str, bound: float, then: Any, othe
 
 def _exp_less(b: ir.IRBuilder, x: Any, offset: float) -> Any:
     """exp(x) - offset, as 2ⁿ·expm1(r) + (2ⁿ - offset) with |r| ≤ ln(2)/2."""
-    real, form = x.type, _FORMATS[_element(x.type)]
+    real, form = x.type, _FORMATS[element_of(x.type)]
     whole = like(real, ir.IntType(form.info.bits))
     bias, mantissa = form.info.maxexp - 1, form.info.nmant
     rounder = number(real, 1.5 * 2.0**mantissa)  # Adding it leaves the nearest integer in a float's low bits.
@@ -121,7 +82,7 @@ def _exp_less(b: ir.IRBuilder, x: Any, offset: float) -> Any:
 
 def _log_corrected(b: ir.IRBuilder, x: Any, near_one: Any | None = None) -> Any:
     """log(x), as n·ln(2) + 2·atanh((m - 1)/(m + 1)) for x = 2ⁿ·m. `near_one` is an exact x - 1."""
-    real, form = x.type, _FORMATS[_element(x.type)]
+    real, form = x.type, _FORMATS[element_of(x.type)]
     whole = like(real, ir.IntType(form.info.bits))
     sqrt_half = np.array(math.sqrt(0.5), form.info.dtype).view(f"i{form.info.bits // 8}").item()
     bits, mantissa = b.bitcast(x, whole), number(whole, form.info.nmant)
@@ -154,26 +115,14 @@ def _erfc(b: ir.IRBuilder, x: Any) -> Any:
     inverse = b.fdiv(number(real, 1.0), b.fmul(shifted, odd))
     t = b.fmul(b.fsub(size, number(real, _ERFC_CENTRE)), b.fmul(odd, inverse))
     scaled = b.fmul(
-        _polynomial(b, t, _erfc_coefficients(_FORMATS[_element(real)].erfc_degree)), b.fmul(shifted, inverse)
+        _polynomial(b, t, _erfc_coefficients(_FORMATS[element_of(real)].erfc_degree)), b.fmul(shifted, inverse)
     )
     tail = b.fmul(scaled, _exp_less(b, b.fneg(b.fmul(size, size)), 0.0))
     return _where(b, x, "<", 0.0, b.fsub(number(real, 2.0), tail), tail)
 
 
-def _suffix(kind: Any) -> str:
-    return f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
-
-
-def _call(b: ir.IRBuilder, name: str, args: list[Any], flags: tuple[str, ...] = ()) -> Any:
-    signature = ir.FunctionType(args[0].type, [each.type for each in args])
-    function = b.module.globals.get(name) or ir.Function(b.module, signature, name)
-    function.attributes.add("readnone")
-    function.attributes.add("nounwind")
-    return b.call(function, args, fastmath=flags)
-
-
 def _intrinsic(name: str) -> Callable[..., Any]:
-    return lambda b, x: _call(b, f"llvm.{name}.{_suffix(x.type)}", [x])
+    return lambda b, x: call(b, f"llvm.{name}.{suffix(x.type)}", [x])
 
 
 def _library(name: str) -> Callable[..., Any]:
@@ -184,9 +133,14 @@ def _library(name: str) -> Callable[..., Any]:
         if isinstance(kind, ir.VectorType):
             lanes = ([b.extract_element(each, INT(lane)) for each in args] for lane in range(kind.count))
             return vector_of(b, [emit(b, *each) for each in lanes])
-        return converted(b, _call(b, name, [converted(b, each, DOUBLE) for each in args]), kind)
+        return converted(b, call(b, name, [converted(b, each, DOUBLE) for each in args]), kind)
 
     return emit
+
+
+def _extreme(relation: str) -> Callable[..., Any]:
+    """As in NumPy, a NaN on either side gives NaN."""
+    return lambda b, x, y: b.select(b.or_(b.fcmp_ordered(relation, x, y), b.fcmp_unordered("uno", y, y)), y, x)
 
 
 def _compare(relation: str) -> Callable[..., Any]:
@@ -201,8 +155,8 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "neg": lambda b, x: b.fneg(x),
     "reciprocal": lambda b, x: b.fdiv(number(x.type, 1.0), x),
     "sign": lambda b, x: _where(b, x, ">", 0.0, number(x.type, 1.0), _where(b, x, "<", 0.0, number(x.type, -1.0), x)),
-    "maximum": lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x),
-    "minimum": lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x),
+    "maximum": _extreme("<"),
+    "minimum": _extreme(">"),
     "lt": _compare("<"),
     "le": _compare("<="),
     "eq": _compare("=="),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ _TANGENT_STEP = 1e-4
 type Row = dict[str, Any]
 
 
+class Claim(NamedTuple):
+    """What to say of an effect that is below zero, and of one above; and when its parameter is then lower or higher."""
+
+    below: str
+    above: str
+    when: str = ""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Effects(Finding):
     """The result of `effects`.
@@ -41,6 +49,8 @@ class Effects(Finding):
         Each group's typical value across each covariate or condition, on the natural scale.
     findings : tuple of str
         A sentence on each effect whose interval excludes zero.
+    claims : dict of int to Claim
+        For each row of the table that has a sentence, its parts.
     """
 
     curves: pd.DataFrame
@@ -49,6 +59,7 @@ class Effects(Finding):
     converged: bool
     study: Study
     findings: tuple[str, ...]
+    claims: dict[int, Claim]
 
     @property
     def verdict(self) -> str:
@@ -98,9 +109,11 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
         findings += filter(None, [group_caution(fit)])
     columns = ["parameter", "effect", "group", "kind", "scale", "median", "lower", "upper", "p_greater"]
     curves = pd.DataFrame([row for pair in pairs for row in reader.curves(*pair)])
-    return Effects(
-        pd.DataFrame(rows, columns=columns), curves, fit.name, prob, fit.converged, fit.study, tuple(findings)
+    table, claims = (
+        pd.DataFrame(rows, columns=columns),
+        {i: row["claim"] for i, row in enumerate(rows) if row["sentence"]},
     )
+    return Effects(table, curves, fit.name, prob, fit.converged, fit.study, tuple(findings), claims)
 
 
 def covariates(model: Model) -> list[str]:
@@ -180,7 +193,7 @@ class _Reader:
         for group in self.fit.study.groups.tolist() if groups == [None] and self.people.is_by_group(name) else groups:
             draws = self.people.score_correlation(name, self.fit.state, variable, group)
             if draws is not None:
-                claim = (f"{name} correlates with {variable}{self._where({'group': group})}",) * 2
+                claim = _either_way(f"{name} correlates with {variable}{self._where({'group': group})}")
                 yield self._row(name, variable, group, "correlation", "link", draws, claim)
 
     def curves(self, name: str, variable: str) -> Iterator[Row]:
@@ -209,8 +222,7 @@ class _Reader:
         on_link = self.covariates.typical(name, self.fit.state, at)
         return None if on_link is None else apply(self.fit.model.links[name].inverse, on_link)
 
-    def _claim(self, name: str, slope: Slope) -> tuple[str, str]:
-        """What to say of a coefficient that is below zero, and of one that is above."""
+    def _claim(self, name: str, slope: Slope) -> Claim:
         own = slope.variables - dict(slope.within).keys()
         where = self._where(dict(slope.within))
         if len(own) == 1:
@@ -224,9 +236,9 @@ class _Reader:
         if slope.kind == "difference":
             return _difference(name, slope.subject + where)
         if slope.kind == "bend":
-            return tuple(f"{name} bends {way} with {min(own)}{where} ({slope.subject})" for way in ("down", "up"))  # type: ignore[return-value]
+            return Claim(*(f"{name} bends {way} with {min(own)}{where} ({slope.subject})" for way in ("down", "up")))
         how = "interact" if slope.kind == "interaction" and len(own) > 1 else "has an effect"
-        return (f"In {name}, {' and '.join(sorted(own))} {how}{where} ({slope.subject})",) * 2
+        return _either_way(f"In {name}, {' and '.join(sorted(own))} {how}{where} ({slope.subject})")
 
     def _where(self, levels: dict[str, Any]) -> str:
         return "".join(
@@ -243,7 +255,7 @@ class _Reader:
         kind: str,
         scale: str,
         draws: np.ndarray,
-        claim: tuple[str, str] | None,
+        claim: Claim | None,
     ) -> Row:
         median, lower, upper = (float(each) for each in interval(draws, self.prob).values())
         size = f"r = {median:.2f}" if kind == "correlation" else f"{median:.3g} on the {scale} scale"
@@ -258,15 +270,20 @@ class _Reader:
             "lower": lower,
             "upper": upper,
             "p_greater": np.mean(draws > 0),
+            "claim": claim,
             "sentence": f"{claim[median > 0]}: {size} ({self.prob:.0%} interval {lower:.3g} to {upper:.3g})."
             if claim and is_clear
             else "",
         }
 
 
-def _trend(name: str, subject: str) -> tuple[str, str]:
-    return f"{name} falls with {subject}", f"{name} rises with {subject}"
+def _trend(name: str, subject: str) -> Claim:
+    return Claim(f"{name} falls with {subject}", f"{name} rises with {subject}", f"with rising {subject}")
 
 
-def _difference(name: str, subject: str) -> tuple[str, str]:
-    return f"{name} is lower {subject}", f"{name} is higher {subject}"
+def _difference(name: str, subject: str) -> Claim:
+    return Claim(f"{name} is lower {subject}", f"{name} is higher {subject}", subject)
+
+
+def _either_way(text: str) -> Claim:
+    return Claim(text, text)

@@ -51,10 +51,15 @@ def analyze(
         **modelling.arguments(),
         **sampling.arguments(),
     )
-    lines = ["", "Findings", *(f"- {each}" for each in (*findings(contents), *grounds(contents)))]
+    lines = [
+        contents.study.description,
+        "",
+        "Findings",
+        *(f"- {each}" for each in (*findings(contents), *grounds(contents))),
+    ]
     lines += ["", "Notes", *(f"- {each}" for each in cautions(contents))]
     lines += [f"- NOT CONVERGED: {name}." for name, each in contents.fits.items() if not each.converged]
-    print(contents.main, *lines, "", f"The report is {page}", sep="\n")
+    print(*lines, "", f"The report is {page}", sep="\n")
     _exit_unless(all(each.converged for each in contents.fits.values()), options.NOT_CONVERGED)
     _exit_unless(all(each.passed for each in contents.calibrations), options.NOT_CALIBRATED)
 

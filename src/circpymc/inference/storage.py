@@ -28,6 +28,7 @@ from circpymc.sampling.settings import Run
 
 FORMAT_VERSION = 2
 _DRAWS = ("chain", "draw")
+_AMPLIFIED = 1000 * np.finfo(float).eps
 
 
 def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, versions: Mapping[str, str]) -> Path:
@@ -97,9 +98,9 @@ def read(path: PathLike, agent: Agent | None, response: Response | None) -> tupl
         )
         history = (record(run, convergence),) if description["history"] is None else tuple(description["history"])
         sample = Sample(state, values, statistics, run, convergence, history, tuple(description["remarks"]), added)
-        is_same_model = np.allclose(
-            _fingerprint(model, sample), tree["fingerprint"].dataset["log_likelihood"].values, rtol=1e-7
-        )
+        stored = tree["fingerprint"].dataset["log_likelihood"].values
+        slack = _rounding(_probed(model, sample, "values"), model)
+        is_same_model = np.allclose(_fingerprint(model, sample), stored, rtol=1e-7 + slack, atol=1e-8 + slack)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -149,9 +150,21 @@ def _checksum(tree: xr.DataTree) -> str:
 
 def _fingerprint(model: Model, sample: Sample) -> np.ndarray:
     """A few log-likelihoods, by which a changed agent of the same name is found out."""
+    return _probed(model, sample, "log_density")["log_density"]
+
+
+def _probed(model: Model, sample: Sample, what: str) -> dict[str, np.ndarray]:
     cells = model.collapse(model.study.observed, by_outcome=True)
     probes = cells.trials.code[np.linspace(0, len(model.study) - 1, 50).astype(int)]
-    return model.compute("log_density", cells.arrays, take_draws(sample.state, slice(1)), probes)["log_density"][:, 0]
+    found = model.compute(what, cells.arrays, take_draws(sample.state, slice(1)), probes)
+    return {name: each[:, 0] for name, each in found.items()}
+
+
+def _rounding(values: Mapping[str, np.ndarray], model: Model) -> Any:
+    """How far the rounding of a value at the top of its range, such as w near 1, may have moved each probe."""
+    tops = {name: link.upper for name, link in model.links.items() if name in model.free_parameters}
+    gaps = (np.abs(1 - values[name] / top) for name, top in tops.items() if 0 < abs(top) < np.inf)
+    return sum(_AMPLIFIED / np.maximum(each, _AMPLIFIED) for each in gaps)
 
 
 def _stored_trials(study: Study) -> tuple[xr.Dataset, list[dict[str, Any]]]:

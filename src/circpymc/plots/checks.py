@@ -20,6 +20,7 @@ from circpymc.validation.sensitivity import ROBUST, Sensitivity
 
 _MOST_POINTS = 20_000
 _MOST_INTERVALS = 500
+_MOST_STRETCHED, _LINEAR_WITHIN = 20, 10
 _MOST_TRACED = 5
 
 
@@ -52,7 +53,14 @@ def comparison(result: Comparison, *, ax: style.Where = None) -> Figure:
         axes[0].errorbar(row["elpd_diff"], i, xerr=2 * row["dse"], markersize=5, **look)
     style.rows(axes[0], [style.wrapped(name, 34) for name in table.index])
     axes[0].locator_params("x", nbins=4)
-    style.label(axes[0], x="elpd, less the best (± 2 SE)")
+    behind = -table["elpd_diff"].iloc[1:]
+    # One hopeless model would otherwise squeeze all that matter onto the line at 0.
+    is_stretched = len(behind) > 1 and behind.max() > _MOST_STRETCHED * max(behind.min(), _LINEAR_WITHIN)
+    if is_stretched:
+        axes[0].set_xscale("symlog", linthresh=_LINEAR_WITHIN)
+        marks = [0, *-(10 ** np.arange(1, np.log10(behind.max())))]
+        axes[0].set_xticks(marks, [f"{each:,.0f}".replace("-", "−") for each in marks], rotation=45, ha="right")
+    style.label(axes[0], x="elpd, less the best (± 2 SE" + "; log scale" * is_stretched + ")")
     for panel, (source, rows) in zip(axes[1:], sources, strict=True):
         for i, name in enumerate(table.index[:_MOST_TRACED]):
             own = rows[rows["model"] == name]

@@ -211,8 +211,12 @@ def profiles(fit: Fit | PredictiveCheck, topic: str | Sequence[str] | None = Non
 def _profile(axes: Axes, profile: Profile) -> None:
     table = profile.table
     lines = dict(iter(table.groupby("line", sort=False))) if "line" in table else {"": table}
+    # Lines that coincide would hide one another.
+    nudge = 0.012 * np.ptp(table["x"])
     for i, rows in enumerate(lines.values()):
-        _observed_over_predicted(axes, rows["x"], rows, style.look(i), is_small=False)
+        _observed_over_predicted(
+            axes, rows["x"] + nudge * (i - (len(lines) - 1) / 2), rows, style.look(i), is_small=False
+        )
     if profile.y.startswith("share"):
         axes.set_ylim(bottom=0)
     if "tick" in table:

@@ -11,6 +11,7 @@ from circpymc.analysis.robustness import Robustness
 from circpymc.inference.result import Fit
 
 PROB = 0.9
+INTERVAL = f"{PROB:.0%} interval"
 ERROR_RATE = 0.05
 HOLDS, DEPENDS, UNTESTED, TENTATIVE, NOT_JUDGED = "holds", "depends", "untested", "tentative", "not judged"
 _COLUMNS = ["kind", "name", "group", "reference", "median", "lower", "upper", "p_greater"]

@@ -83,9 +83,14 @@ class Contents:
         return judge_claims(self.main, self.robustness, self.fits.get(self.unmended))
 
     @property
+    def is_mended(self) -> bool:
+        """Whether the claimed fit has remedies that its checks called for."""
+        return self.unmended not in ("", self.claimed)
+
+    @property
     def standard(self) -> str:
         """The probability that a contrast's sign needs, in words."""
-        where = " before the model was mended" * (self.unmended not in ("", self.claimed))
+        where = " before the model was mended" * self.is_mended
         return f"above {threshold(len(self.claims)):.3f}{where}"
 
     @property

@@ -14,7 +14,6 @@ from circpymc.models.levels import LEVELS
 from circpymc.models.parameters import ALPHA
 from circpymc.models.specification import specify, unsuitable
 from circpymc.validation.compare import compare
-from circpymc.validation.loo import loo, usual_point
 from circpymc.validation.ppc import ppc
 from circpymc.validation.remedies import mended
 
@@ -205,17 +204,11 @@ class _Rounds:
     """The fits so far."""
 
     def __init__(self, fitter: Callable[[Entry], Fit]) -> None:
-        self._fitter = fitter
+        self.fitter = fitter
         self.fits: dict[str, Fit] = {}
         self.entries: dict[str, Entry] = {}
         self.history: list[str] = []
         self.common: tuple[str, ...] = ()
-
-    def fitter(self, entry: Entry) -> Fit:
-        """Fit a model, and settle its LOO without repairs, each of which may cost as much as the fit."""
-        fit = self._fitter(entry)
-        fit.cache.setdefault(("loo", True, usual_point(fit.model)), loo(fit, repair=False))
-        return fit
 
     def enter(self, entry: Entry) -> str:
         """Fit a model, and give its name."""

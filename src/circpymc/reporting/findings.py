@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from circpymc.analysis.effects import covariates, effects
-from circpymc.analysis.groups import HIGHER, LOWER, UNCLEAR, group_caution
+from circpymc.analysis.groups import HIGHER, UNCLEAR, group_caution
 from circpymc.analysis.influence import EVERYONE, influence
 from circpymc.errors import counted, listed
 from circpymc.inference.findings import unconverged
@@ -14,7 +13,7 @@ from circpymc.inference.intervals import interval
 from circpymc.inference.result import Fit
 from circpymc.models.agents import AGENTS
 from circpymc.models.parameters import ALPHA
-from circpymc.reporting import claims
+from circpymc.reporting import changes, claims
 from circpymc.reporting.contents import Contents
 from circpymc.reporting.journal import estimate, rounded
 from circpymc.reporting.wording import capitalised, joined, parameter_noun, parameter_verb, people_of
@@ -22,13 +21,8 @@ from circpymc.validation.compare import Comparison, compare
 from circpymc.validation.ppc import ppc
 from circpymc.validation.sensitivity import sensitivity
 from circpymc.validation.views.conditions import names_variable
-from circpymc.validation.views.splits import following_trend
-from circpymc.validation.views.view import POSITION, PREVIOUS_CHOICE
 
-_INTERVAL = f"{claims.PROB:.0%} interval"
 _MOST_NAMED = 4
-# In standard deviations of the simulated studies' trends.
-_LARGE_TREND = 4
 
 
 def findings(contents: Contents) -> list[str]:
@@ -40,8 +34,8 @@ def findings(contents: Contents) -> list[str]:
         *_influences(contents),
         *_parameters(contents),
         *_typical(contents),
-        *_order(contents),
-        *(line for name, fit in contents.with_effects.items() for line in _effects(contents, name, fit)),
+        *changes.order(contents),
+        *(line for name, fit in contents.with_effects.items() for line in changes.of_formulas(contents, name, fit)),
     ]
 
 
@@ -90,9 +84,20 @@ def _influences(contents: Contents) -> Iterator[str]:
             for _, claim in own[~own["status"].isin([UNCLEAR, claims.NOT_JUDGED])].iterrows()
         ]
         if not told and (own["status"] == UNCLEAR).any():
-            size = f" (difference {estimate(own.iloc[0], _INTERVAL)})" if len(own) == 1 else ""
+            size = f" (difference {estimate(own.iloc[0], claims.INTERVAL)})" if len(own) == 1 else ""
             told = [f"The groups did not clearly differ in how far they relied on {source}{size}."]
-        yield " ".join([*told, f"Reversing {source}, with all else the same, moved {what} by {joined(levels)}."])
+        moved = f"Reversing {source}, with all else the same, moved {what} by {joined(levels)}."
+        yield " ".join([*told, moved, *_before_mending(contents, rows)])
+
+
+def _before_mending(contents: Contents, rows: pd.DataFrame) -> Iterator[str]:
+    """A remedy may take over a source's work, as repeating the last choice does that of a carried belief."""
+    if contents.is_mended:
+        table = influence(contents.fits[contents.unmended]).table
+        before = rows[["kind", "source", "group"]].merge(table)
+        if len(before) == len(rows) and not before["median"].between(rows["lower"].values, rows["upper"].values).all():
+            sizes = joined([estimate(row) for _, row in before.iterrows()])
+            yield f"That depends on the model: before it was mended, the figure was {sizes}."
 
 
 def _parameters(contents: Contents) -> Iterator[str]:
@@ -113,7 +118,7 @@ def _parameters(contents: Contents) -> Iterator[str]:
 
 def _sentence(contents: Contents, claim: pd.Series, verb: str, of: str = "") -> str:
     group, reference = (people_of(contents.study, claim[each]) for each in ("group", "reference"))
-    size = f"difference{of} {estimate(claim, _INTERVAL)}"
+    size = f"difference{of} {estimate(claim, claims.INTERVAL)}"
     if claim["status"] == claims.DEPENDS:
         return (
             f"Whether {group} {verb} than {reference} depends on the model: it is so under {contents.claimed} "
@@ -163,67 +168,13 @@ def _typical(contents: Contents) -> Iterator[str]:
         for people, draws in zip(who, fit.draws[each.name], strict=True):
             above = np.mean(draws > neutral)
             if max(above, 1 - above) >= claims.threshold(len(who) * len(fit.model.free_parameters)):
-                size = estimate(interval(draws, claims.PROB), _INTERVAL)
+                size = estimate(interval(draws, claims.PROB), claims.INTERVAL)
                 yield f"{capitalised(people)} {verbs[int(above < 0.5)]} ({each.name} {size})."
 
 
 def _counts_once_at_one(fit: Fit) -> bool:
     """With interference or self-loops, evidence comes round again at any α above 0."""
     return fit.model.agent == AGENTS["ci_loops"] and not fit.specification.options.alpha_floor
-
-
-def _order(contents: Contents) -> Iterator[str]:
-    """How the following of each source changed over the task, and how much of that a steady person would show."""
-    study, steady = contents.study, contents.fits[contents.unmended or contents.claimed]
-    if study.sequences is not None or POSITION in steady.model.variables:
-        return
-    check = ppc(steady)
-    names = {role: name for role in study.roles if (name := following_trend(role)) in check.table.index}
-    trends = check.table.loc[[*names.values()]].set_axis([*names])
-    is_large = trends["observed"].abs() > _LARGE_TREND * check.replicates[[*names.values()]].std().to_numpy()
-    trends["is_missed"] = ~trends["passed"] | trends["borderline"]
-    if not (trends := trends[is_large | trends["is_missed"]]).empty:
-        sources = [study.labels.source(str(role)) for role in trends.index]
-        changes = [
-            f"{source} {'more' if change > 0 else 'less'} (by {abs(change):.2f})"
-            for source, change in zip(sources, trends["observed"], strict=True)
-        ]
-        drifting = [study.labels.source(str(role)) for role in trends.index[trends["is_missed"]]]
-        yield (
-            f"As the task went on, people followed {joined(changes)}, from its first fifth to its last. The order "
-            f"of the evidence alone would give changes of {joined([rounded(each, 2) for each in trends['median']])}, "
-            + (
-                f"which leaves a drift over trials in following {joined(drifting)}."
-                if drifting
-                else "so no drift is needed."
-            )
-        )
-
-
-def _effects(contents: Contents, name: str, fit: Fit) -> Iterator[str]:
-    """The drift and the pull of the last choice have words of their own. `effects` words the rest."""
-    study, under = fit.study, f" under {name}" * (name != contents.claimed)
-    when = {
-        POSITION: ("as the task went on", "trial") if study.sequences is None else ("as a sequence went on", "step"),
-        PREVIOUS_CHOICE: (f"after choosing {study.labels.options[1]}", "unit"),
-    }
-    lines = effects(fit).verdict.split("\n") if set(covariates(fit.model)) - set(when) else []
-    for quantity in (each for each in fit.model.quantities if each.kind == "slope"):
-        terms, parameter = fit.model.coords[str(quantity.dim)], quantity.parameter
-        for term, label, draws in zip(terms, fit.model.labels(quantity), fit.draws[quantity.name], strict=True):
-            ends = interval(draws, claims.PROB)
-            direction = HIGHER if ends["lower"] > 0 else LOWER if ends["upper"] < 0 else UNCLEAR
-            if term in when:
-                lines = [line for line in lines if not (line.startswith(parameter) and term in line)]
-                size = f"{parameter} changes by {estimate(ends, _INTERVAL)}, for each {when[term][1]} on the link scale"
-                verb = parameter_verb(study, parameter, bool(ends["median"] > 0), fit.draws.get(parameter))
-                if direction == UNCLEAR:
-                    yield f"It is unclear whether the typical person {verb} {when[term][0]}{under} ({size})."
-                else:
-                    yield f"{capitalised(when[term][0])}, people {verb}{under} ({size})."
-            if not under and (doubt := claims.against(claims.tests_of(contents.robustness, label), direction)):
-                lines.append(f"The effect of {term} on {parameter} depends on the model: it is {doubt}.")
-    yield from (f"Under {name}: {line}" if under else line for line in lines)
 
 
 def _models(contents: Contents) -> Iterator[str]:

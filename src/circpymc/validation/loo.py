@@ -25,6 +25,8 @@ from circpymc.sampling.settings import Run, Settings, Stream, child_seed
 from circpymc.validation.psis import Smoothed, good_k, psis_loo
 
 _MOST_REFITS = 40
+# Gradients times cells, over all refits: about half a minute of one core.
+_MOST_WORK = 10**10
 _DRAWS_INTEGRATED = 2000
 
 
@@ -66,8 +68,8 @@ def loo(fit: Fit, *, repair: bool = True, leave_out: str | None = None) -> ELPDD
     fit : Fit
     repair : bool
         Where Pareto k is too high, integrate the participant's own parameters out or, failing
-        that, refit without the trial (for the worst 40 kinds of trial). Neither can be done with
-        another package's added variables, so there a high k stays.
+        that, refit without the trial (for the worst 40 kinds of trial, or fewer where each refit is slow).
+        Neither can be done with another package's added variables, so there a high k stays.
     leave_out : {"trial", "sequence"}, optional
         By default a trial; or a sequence where later steps give a response away, as they do in
         draws to decision and for an agent that reads the last response.
@@ -199,7 +201,10 @@ def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, 
 
 
 def _refit(model: Model, observed: Observed, drawn: Drawn, points: Points, pointwise: Smoothed) -> None:
-    worst = np.argsort(-pointwise.k, kind="stable")[:_MOST_REFITS]
+    cells = model.collapse(observed).trials.size
+    statistics = (drawn.sample if isinstance(drawn, Fit) else drawn).statistics
+    work = cells * drawn.run.thin * int(np.sum(statistics.get("n_steps", 0)))
+    worst = np.argsort(-pointwise.k, kind="stable")[: min(_MOST_REFITS, _MOST_WORK // max(work, 1))]
     for point in worst[pointwise.k[worst] > good_k(count_draws(drawn.state))]:
         keep, own = points.without(point), points.summing[[point]]
         if not keep.any():

@@ -23,7 +23,7 @@ _SENTENCES = {
 }
 _POWERS = (0.99, 1.01)
 _PRIOR_DRAWS = 4000
-_WEAK_CONTRACTION = 0.25
+_WEAK_CONTRACTION, _STRONG_CONTRACTION = 0.25, 0.5
 _PRIOR_TAIL, _PRIOR_FLANK = 0.01, 0.2
 
 
@@ -123,8 +123,10 @@ def _assess(fit: Fit, threshold: float) -> Sensitivity:
     below = (expected < table["posterior_median"]).mean()
     is_far = ~below.between(_PRIOR_TAIL, 1 - _PRIOR_TAIL)
     is_vague = (table["contraction"] < _WEAK_CONTRACTION) & below.between(_PRIOR_FLANK, 1 - _PRIOR_FLANK)
+    # Once each person is pinned down, more of their trials hardly move the population, however well it is known.
+    is_loose = by_prior & ~by_data & (table["contraction"] < _STRONG_CONTRACTION)
     table["diagnosis"] = np.select(
-        [by_prior & is_far, is_vague | (by_prior & ~by_data), by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
+        [by_prior & is_far, is_vague | is_loose, by_prior], [CONFLICT, UNINFORMED, SENSITIVE], ROBUST
     )
     return Sensitivity(table, expected, pd.DataFrame(posterior_draws), fit.name, threshold, fit.converged, fit.study)
 

@@ -29,8 +29,8 @@ _COARSER = Remedy("people favour some points of the scale; give it fewer points,
 def of_ratings(subject: Subject, predicted: np.ndarray) -> Iterator[View]:
     """The ratings' distance from their `predicted` curve, and their shares over the scale."""
     yield View(
-        lambda responses: np.median(np.abs(responses["rating"] - predicted[:, None]), axis=0, keepdims=True),
-        {"median distance of ratings from their curve": point_statistic(0, of_response(subject))},
+        lambda responses: np.abs(responses["rating"] - predicted[:, None]).mean(axis=0, keepdims=True),
+        {"mean distance of ratings from their curve": point_statistic(0, of_response(subject))},
     )
     yield _distribution(subject, "rating", "ratings")
 
