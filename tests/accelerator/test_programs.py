@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from circpymc.accelerator import elementwise
 from circpymc.accelerator.arrays import run
 from circpymc.accelerator.flattening import UnsupportedError, flatten
 from circpymc.accelerator.inputs import Inputs, Key, scatter
@@ -131,3 +132,23 @@ def test_an_operation_that_is_not_elementwise_is_refused():
     inputs = Inputs()
     with pytest.raises(UnsupportedError, match="Cum"):
         flatten(inputs, [pt.cumsum(inputs.real(*X))])
+
+
+@pytest.mark.parametrize("shape", [(41, 1003), (4, 300, 33)])
+def test_long_stretches_over_many_draws_are_compiled_and_give_numpys_values(shape, monkeypatch):
+    inputs, rng = Inputs(), np.random.default_rng(0)
+    x, data, shared = inputs.real(*X), inputs.real("x", "data"), inputs.real("one", "shared").sum()
+    program = flatten(inputs, [everything(x * pt.exp(data) / 9 + shared), pt.maximum(0, x), pt.log(data**2)])
+    values = rng.normal(size=shape)
+    values[0, 0] = np.nan
+    arrays = {X: values, Key("x", "data"): rng.normal(size=shape[0])}
+    arrays[Key("one", "shared")] = rng.normal(size=(1, shape[1], *[1] * (len(shape) - 2)))
+    calls, call = [], elementwise._call
+    monkeypatch.setattr(elementwise, "_call", lambda *given: calls.append(given[-1]) or call(*given))
+    elementwise._loop.cache_clear()
+    found = run(program, arrays)
+    elementwise._loop.cache_clear()
+    assert shape in calls
+    monkeypatch.setattr(elementwise, "_FEWEST_STEPS", 10**6)
+    for each, expected in zip(found, run(program, arrays), strict=True):
+        np.testing.assert_allclose(each, expected, rtol=1e-11, atol=1e-11, strict=True)

@@ -30,10 +30,11 @@ def test_a_valley_is_found_between_two_modes_and_only_there():
     assert find_valley(np.zeros((2, 4, 10))) is None
 
 
-def test_a_fill_that_holds_the_chains_is_lowered():
-    valley, within = Valley(np.ones(1), 0.0, 6.0), np.zeros((1, 4, 50))
-    assert np.exp(-valley.suited_to(within).depth) == pytest.approx(0.5)
-    assert valley.suited_to(within + 5) is valley
+def test_a_fill_where_there_was_no_valley_is_taken_away():
+    rng, false = np.random.default_rng(0), Valley(np.ones(1), 0.0, 4.0)
+    plain = rng.normal(scale=2, size=200_000)
+    drawn = plain[rng.exponential(size=len(plain)) > false.depth - false.fill(plain[None])]
+    assert find_valley(drawn[:8000].reshape(1, 4, -1), false) is None
 
 
 def test_chains_then_cross_often_and_each_mode_keeps_its_share():

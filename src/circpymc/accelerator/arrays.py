@@ -42,6 +42,12 @@ class _Runner:
 
     def compute(self, wanted: Sequence[int], rows: np.ndarray | None) -> list[np.ndarray]:
         results = self._results.setdefault(None if rows is None else rows.tobytes(), {})
+        for axis in dict.fromkeys(self.steps[i].axis for i in wanted):
+            self._add(results, [i for i in wanted if self.steps[i].axis == axis], rows)
+        return [results[i] for i in wanted]
+
+    def _add(self, results: dict[int, np.ndarray], wanted: Sequence[int], rows: np.ndarray | None) -> None:
+        """Put some steps of one axis among its results, with any on the way that another step reads."""
 
         def is_end(i: int) -> bool:
             # Scalars are the same for any rows, so they are computed once, with the whole axes.
@@ -56,7 +62,6 @@ class _Runner:
         given |= {i: self._end(i, rows) for i in needed if i not in inner and i not in given}
         kept = [i for i in needed if i in wanted or not inner.issuperset(self.program.readers[i])]
         results.update(zip(kept, elementwise(self.program, sorted(inner), given, kept), strict=True))
-        return [results[i] for i in wanted]
 
     def _gathered(self, gathers: Sequence[int], rows: np.ndarray | None) -> dict[int, np.ndarray]:
         """What is gathered through one index is computed together, and only where that points."""

@@ -14,12 +14,13 @@ _BINS = 7
 
 
 def evidence_levels(log_odds: np.ndarray, bins: int = _BINS) -> np.ndarray:
-    """Each trial's evidence or, where it takes many values, the mean of its quantile bin."""
+    """Each trial's evidence or, where it takes many values, its side times the mean of its quantile bin of strength."""
     if len(pd.unique(log_odds)) <= _MOST_LEVELS:
         return log_odds
-    edges = np.quantile(log_odds, np.arange(1, bins) / bins)
-    binned = distinct([np.searchsorted(edges, log_odds)], len(log_odds))
-    return (binned.total(log_odds) / binned.total())[binned.code]
+    strength, bins = np.abs(log_odds), -(-bins // 2) if log_odds.min() < 0 < log_odds.max() else bins
+    edges = np.quantile(strength[strength > 0], np.arange(1, bins) / bins)
+    binned = distinct([np.searchsorted([0, *edges], strength)], len(log_odds))
+    return np.sign(log_odds) * (binned.total(strength) / binned.total())[binned.code] + 0.0
 
 
 def evidence_columns(table: pd.DataFrame) -> list[str]:

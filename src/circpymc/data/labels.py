@@ -9,6 +9,7 @@ import numpy as np
 from circpymc.data import text
 from circpymc.data.evidence import Bead, Carried, Counts, Encoding, Panel, Probability, Proportion, Vote
 from circpymc.data.layouts import LAYOUTS, Columns
+from circpymc.data.people import EVERYONE
 from circpymc.errors import InputError, check_choice, listed
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Labels:
     def group(self, value: object) -> str:
         """What a group is called."""
         columns = self.study.columns
+        if columns.group is None and value == EVERYONE:
+            return "everyone"
         names = columns.labels.get("groups") or (MARBLE_GROUPS if has_marble_groups(self.study) else {})
         return {text.folded(key): name for key, name in names.items()}.get(text.folded(value), text.group_name(value))
 

@@ -192,7 +192,7 @@ def norms_of(fit: "Fit") -> Norms:
         typical_table(fit.model, values, MIDDLE, np.random.default_rng(fit.run.seed)),
         replace(population, columns=replace(population.columns, where=None)),
         np.bincount(study.group_of_participant).tolist(),
-        [study.labels.group(each) if study.columns.group else "everyone" for each in study.groups],
+        [study.labels.group(each) for each in study.groups],
         _selecting(study),
         fit.name,
         fit.converged,

@@ -55,7 +55,7 @@ def comparison(result: Comparison, *, ax: style.Where = None) -> Figure:
     axes[0].locator_params("x", nbins=4)
     behind = -table["elpd_diff"].iloc[1:]
     # One hopeless model would otherwise squeeze all that matter onto the line at 0.
-    is_stretched = len(behind) > 1 and behind.max() > _MOST_STRETCHED * max(behind.min(), _LINEAR_WITHIN)
+    is_stretched = bool(behind.max() > _MOST_STRETCHED * max(behind.min(), _LINEAR_WITHIN))
     if is_stretched:
         axes[0].set_xscale("symlog", linthresh=_LINEAR_WITHIN)
         marks = [0, *-(10 ** np.arange(1, np.log10(behind.max())))]

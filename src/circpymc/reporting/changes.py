@@ -14,7 +14,7 @@ from circpymc.reporting.journal import estimate, rounded
 from circpymc.reporting.wording import capitalised, joined, parameter_verb
 from circpymc.validation.ppc import ppc
 from circpymc.validation.views.splits import following_trend
-from circpymc.validation.views.view import POSITION, PREVIOUS_CHOICE
+from circpymc.validation.views.view import POSITION, PREVIOUS_CHOICE, Subject
 
 # In standard deviations of the simulated studies' trends.
 _LARGE_TREND = 4
@@ -26,20 +26,23 @@ def order(contents: Contents) -> Iterator[str]:
     if study.sequences is not None or POSITION in steady.model.variables:
         return
     check = ppc(steady)
-    names = {role: name for role in study.roles if (name := following_trend(role)) in check.table.index}
+    names = {
+        joined([*map(study.labels.source, roles)]) + " together" * (len(roles) > 1): name
+        for roles in Subject(steady.model).sides
+        if (name := following_trend(roles)) in check.table.index
+    }
     trends = check.table.loc[[*names.values()]].set_axis([*names])
     is_large = trends["observed"].abs() > _LARGE_TREND * check.replicates[[*names.values()]].std().to_numpy()
     trends["is_missed"] = ~trends["passed"] | trends["borderline"]
     if not (trends := trends[is_large | trends["is_missed"]]).empty:
-        sources = [study.labels.source(str(role)) for role in trends.index]
         changes = [
             f"{source} {'more' if change > 0 else 'less'} (by {abs(change):.2f})"
-            for source, change in zip(sources, trends["observed"], strict=True)
+            for source, change in trends["observed"].items()
         ]
-        drifting = [study.labels.source(str(role)) for role in trends.index[trends["is_missed"]]]
+        drifting = list(trends.index[trends["is_missed"]])
         yield (
             f"As the task went on, people followed {joined(changes)}, from its first fifth to its last. The order "
-            f"of the evidence alone would give changes of {joined([rounded(each, 2) for each in trends['median']])}, "
+            f"of the evidence alone would give {joined([rounded(each, 2) for each in trends['median']])}, "
             + (
                 f"which leaves a drift over trials in following {joined(drifting)}."
                 if drifting

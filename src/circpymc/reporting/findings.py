@@ -32,6 +32,7 @@ def findings(contents: Contents) -> list[str]:
         *[warning] * bool(warning),
         *filter(None, [group_caution(contents.main)]),
         *_influences(contents),
+        *(each for each in influence(contents.main).notes if each != group_caution(contents.main)),
         *_parameters(contents),
         *_typical(contents),
         *changes.order(contents),
@@ -47,10 +48,7 @@ def grounds(contents: Contents) -> list[str]:
 def cautions(contents: Contents) -> list[str]:
     """What a reader should know before relying on the findings."""
     featured = contents.featured.values()
-    found = [
-        *contents.history,
-        *(each for each in influence(contents.main).notes if each != group_caution(contents.main)),
-    ]
+    found = [*contents.history]
     found += [
         sensitivity(fit).verdict.partition(". ")[0].rstrip(".").replace(fit.name, name) + "."
         for name, fit in contents.featured.items()

@@ -79,11 +79,9 @@ class Ensemble:
 
     def fill_valley(self) -> None:
         """From the next stretch of warm-up, fill any valley that the last draws show."""
-        if self._valley is not None:
-            self._valley = self._valley.suited_to(self._common)
-        elif self._common.size and (found := find_valley(self._common)):
-            # Trajectories had grown long for the sake of the crossing.
-            self._valley, self.tuning = found, self.tuning._replace(duration=self.tuning.duration / 2)
+        earlier, self._valley = self._valley, find_valley(self._common, self._valley) if self._common.size else None
+        if self._valley and not earlier:  # Trajectories had grown long for the sake of the crossing.
+            self.tuning = self.tuning._replace(duration=self.tuning.duration / 2)
 
     def of_chains(self, members: Sequence[int]) -> "Ensemble":
         """As many chains as this has, started where some of its own have been."""

@@ -105,7 +105,7 @@ class Explorer:
         """Positions as states, once any modes have their shares."""
         if self._jumps is not None:
             self._jumps.mix(drawn.values, run.chains, self._rng)
-        return drawn._replace(values=posterior.state(drawn.values))
+        return drawn._replace(values=posterior.in_models_order(posterior.state(drawn.values)))
 
     def starts(self, chains: int) -> np.ndarray:
         """A position for each chain. Where jumps cannot weigh the modes, every likely one gets a chain."""

@@ -16,7 +16,7 @@ from circpymc.assembly.model import Draws, Model, count_draws, take_draws
 from circpymc.assembly.structure import Structure
 from circpymc.models.responses import Observed
 from circpymc.parallel import chunks
-from circpymc.sampling import centring
+from circpymc.sampling import centring, ordering
 from circpymc.sampling.arranging import arranged, specialised
 from circpymc.sampling.density import Density, density, gradient, position_keys
 from circpymc.sampling.valleys import Valley, filled
@@ -49,10 +49,16 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, model: Model, observed: Observed, keep: np.ndarray | None = None, addition: Addition | None = None
+        cls,
+        model: Model,
+        observed: Observed,
+        keep: np.ndarray | None = None,
+        addition: Addition | None = None,
+        *,
+        reorders: bool = False,
     ) -> "Posterior":
         """The posterior given the trials in `keep`, or all, in non-centred coordinates."""
-        structure = specialised(model)
+        structure = ordering.reordered(specialised(model)) if reorders else specialised(model)
         cells, kept = model.collapse(observed, structure=structure), ~np.isnan(observed[model.response.observes[0]])
         kept = kept if keep is None else kept & keep
         arrays = arranged(structure, cells.arrays if kept.all() else cells.keeping(kept))
@@ -108,6 +114,13 @@ class Posterior:
             for key, size in self.sizes.items()
         }
         self._convert(self.density.state, split(positions, self.sizes), state)
+        return state
+
+    def in_models_order(self, state: dict[Key, np.ndarray]) -> dict[Key, np.ndarray]:
+        """What `state` gave, changed in place if the model takes its effects in another order."""
+        for own, models in zip(self.structure.factors, self.model.structure.factors, strict=True):
+            if own != models:
+                ordering.turn(state, own, models)
         return state
 
     def positions(self, state: Draws) -> np.ndarray:

@@ -69,9 +69,10 @@ def sample(
         return Sample({}, {}, {}, replace(run, draws=1, tune=0, chains=1), diagnose({}, {}, FOR_FITS))
     check_size(model, settings)
     progress.stage("compiling")
-    posterior, general = _compiled(model, observed, keep, addition)
+    is_own = run.sampler in ("auto", "nutpie")
+    posterior, general = _compiled(model, observed, keep, addition, reorders=is_own and addition is None)
     explorer: Any = Explorer(posterior, run, progress)
-    if run.sampler not in ("auto", "nutpie"):
+    if not is_own:
         from circpymc.sampling.other_samplers import OtherSampler
 
         explorer, general = OtherSampler(explorer, posterior, run.sampler), ""
@@ -100,9 +101,9 @@ def sample(
         del state, values
 
 
-def _compiled(model: Model, *given: Any) -> tuple[Posterior, str]:
+def _compiled(model: Model, *given: Any, reorders: bool) -> tuple[Posterior, str]:
     """The posterior with its target made, and the reason if that is on the general path."""
-    posterior = Posterior.of(model, *given)
+    posterior = Posterior.of(model, *given, reorders=reorders)
     try:
         posterior.target  # noqa: B018
     except KernelError as error:
@@ -111,7 +112,7 @@ def _compiled(model: Model, *given: Any) -> tuple[Posterior, str]:
                 f"{model.name} takes the general path, which is slower: {error}.", GeneralPathWarning, stacklevel=4
             )
         if str(error) == DISAGREED:
-            posterior = Posterior.of(model.without_kernel(), *given)
+            posterior = Posterior.of(model.without_kernel(), *given, reorders=reorders)
         return replace(posterior, is_general=True), str(error)
     return posterior, ""
 

@@ -19,9 +19,7 @@ from circpymc.accelerator.target import split
 
 # In nats. A shallower valley is crossed anyway, and of a deeper one the draws tell nothing.
 _SHALLOWEST, _DEEPEST = 1.5, 6.0
-_LEAST_SHARE = 0.02
-# A fill under which the mean weight is less than this was too deep, and is lowered until that is doubled.
-_LEAST_WEIGHT = 0.25
+_LEAST_SHARE, _SMOOTHING = 0.02, 0.3
 _SHAPE = [Key("valley", name) for name in ("middle", "depth")]
 
 
@@ -38,19 +36,17 @@ class Valley(NamedTuple):
 
     def fill(self, draws: np.ndarray) -> np.ndarray:
         """What is added to the log-density at draws of shape (coordinates, chains, draws)."""
-        return _fill(np.tensordot(self.across, draws[: len(self.across)], 1) - self.middle, self.depth, np.exp)
+        return _fill(self.distance(draws), self.depth, np.exp)
+
+    def distance(self, draws: np.ndarray) -> np.ndarray:
+        """From the middle, in widths."""
+        return np.tensordot(self.across, draws[: len(self.across)], 1) - self.middle
 
     def resampled(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Which draw of its chain takes each one's place, of shape (chains, draws)."""
         weights = np.exp(-self.fill(draws)).cumsum(axis=1)
         marks = (np.arange(weights.shape[1]) + rng.random()) / weights.shape[1]
         return np.array([np.searchsorted(each, marks * each[-1]) for each in weights])
-
-    def suited_to(self, draws: np.ndarray) -> "Valley":
-        """The same, or a shallower one if its draws stayed in it."""
-        weight = np.exp(-self.fill(draws)).mean()
-        lower = max(self.depth + np.log(weight / _LEAST_WEIGHT / 2), 0)
-        return self if weight >= _LEAST_WEIGHT else self._replace(depth=lower)
 
     def arrays(self, sizes: Mapping[Key, int]) -> dict[Key, np.ndarray]:
         """What `filled` reads."""
@@ -77,28 +73,39 @@ def filled(gradient: Computation, keys: tuple[Key, ...]) -> Computation:
     return Computation(inputs, outputs, accelerate=gradient.program is not None, lengths=lengths)
 
 
-def find_valley(draws: np.ndarray) -> Valley | None:
-    """The valley, if any, along the slowest direction of draws of shape (coordinates, chains, draws)."""
+def find_valley(draws: np.ndarray, earlier: Valley | None = None) -> Valley | None:
+    """The valley, if any, in draws of shape (coordinates, chains, draws), made with an `earlier` one filled or none."""
+    flat = draws.reshape(len(draws), -1)
+    weights = np.exp(-earlier.fill(flat)) if earlier else np.ones(flat.shape[1])
+    is_beyond = earlier.distance(flat) > 0 if earlier else _upper_part(_slowest(draws) @ flat)
+    if is_beyond.all() or not is_beyond.any():
+        return None
+    sides = [(flat[:, each], weights[each]) for each in (~is_beyond, is_beyond)]
+    means = [np.average(values, axis=1, weights=own) for values, own in sides]
+    within = sum(np.atleast_2d(np.cov(values, aweights=own, ddof=0)) for values, own in sides) / 2
+    # Fisher's discriminant, in standard deviations within a side. Correlations are too noisy to trust in full.
+    direction = np.linalg.solve((within + np.diag(np.diag(within) + 1e-9)) / 2, means[1] - means[0])
+    direction /= np.sqrt(direction @ within @ direction + 1e-12)
+    grid = np.linspace(*(direction @ each for each in means), 41)
+    heights = special.logsumexp(-(((grid[:, None] - direction @ flat) / _SMOOTHING) ** 2) / 2, axis=1, b=weights)
+    if min(heights[0], heights[-1]) - heights.min() < _SHALLOWEST:
+        return None
+    # The valley lies under the straight line from one mode to the other.
+    below = np.clip(np.linspace(heights[0], heights[-1], len(grid)) - heights, 0, _DEEPEST)
+    width = below.sum() * (grid[1] - grid[0]) / below.max() / np.sqrt(2 * np.pi)
+    return Valley(direction / width, np.average(grid, weights=below) / width, below.max())
+
+
+def _slowest(draws: np.ndarray) -> np.ndarray:
+    """The direction in which chains move least, for how far their draws spread."""
     flat, moves = draws.reshape(len(draws), -1), np.diff(draws).reshape(len(draws), -1)
     spread = np.atleast_2d(np.cov(flat)) + 1e-9 * np.eye(len(draws))
-    direction = linalg.eigh(moves @ moves.T / moves.shape[1], spread, subset_by_index=[0, 0])[1][:, 0]
-    along = np.sort(direction @ flat)
-    sides = _two_sides(along)
-    width = 0.3 * max(min(each.std() for each in sides), 0.01)
-    grid = np.linspace(*map(np.median, sides), 41)
-    heights = special.logsumexp(-(((grid[:, None] - along) / width) ** 2) / 2, axis=1)
-    # The valley lies under the straight line from one mode to the other.
-    below = np.clip(np.linspace(heights[0], heights[-1], len(grid)) - np.maximum(heights, 0), 0, _DEEPEST)
-    if min(heights[0], heights[-1]) - heights.min() < _SHALLOWEST or not below.any():
-        return None
-    middle = np.average(grid, weights=below)
-    reach = below.sum() * (grid[1] - grid[0]) / below.max() / np.sqrt(2 * np.pi)
-    return Valley(direction / reach, middle / reach, below.max())
+    return linalg.eigh(moves @ moves.T / moves.shape[1], spread, subset_by_index=[0, 0])[1][:, 0]
 
 
-def _two_sides(ordered: np.ndarray) -> list[np.ndarray]:
-    """Sorted values, split where the two parts' means explain the most variance."""
-    count = len(ordered)
+def _upper_part(values: np.ndarray) -> np.ndarray:
+    """Which values lie above the cut at which the two parts' means explain the most variance."""
+    ordered, count = np.sort(values), len(values)
     left = np.arange(int(_LEAST_SHARE * count) + 1, int((1 - _LEAST_SHARE) * count))
     explained = np.cumsum(ordered - ordered.mean())[left - 1] ** 2 / (left * (count - left))
-    return np.split(ordered, [left[explained.argmax()]])
+    return values >= ordered[left[explained.argmax()]]

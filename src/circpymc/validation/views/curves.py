@@ -15,6 +15,7 @@ from circpymc.validation.views.view import (
     Subject,
     View,
     averaging,
+    following,
     mean_name,
     misfit_statistic,
     point_statistic,
@@ -96,12 +97,11 @@ def people(subject: Subject) -> Iterator[View]:
             subject.mean(averaging(persons, subject.given(measure)), measure),
             {f"spread between participants in {mean_name(measure)}": statistic},
         )
-    for role, log_odds in subject.evidence.items():
-        if np.ptp(side := np.sign(log_odds)):
-            yield View(
-                subject.mean(regressing(persons, side / 2)[1], subject.first),
-                {f"spread between participants in following {role}": Statistic(spread, True, otherwise)},
-            )
+    for roles, side in subject.sides.items():
+        yield View(
+            subject.mean(regressing(persons, side)[1], subject.first),
+            {f"spread between participants in {following(roles)}": Statistic(spread, True, otherwise)},
+        )
 
 
 def stated_confidence(subject: Subject) -> Iterator[View]:

@@ -22,6 +22,7 @@ from circpymc.validation.views.view import (
     Subject,
     View,
     averaging,
+    following,
     mean_name,
     point_statistic,
     regressing,
@@ -32,9 +33,9 @@ _MOST_LEVELS_TRIED = 3
 _FEWEST_TRIALS = 10
 
 
-def following_trend(role: str) -> str:
+def following_trend(roles: tuple[str, ...]) -> str:
     """The name of the statistic for how the following of a source changes over the task."""
-    return f"trend in following {role} with {_ORDER}"
+    return f"trend in {following(roles)} with {_ORDER}"
 
 
 def order(subject: Subject) -> Iterator[View]:
@@ -48,8 +49,8 @@ def split(subject: Subject, condition: Condition) -> Iterator[View]:
     """At each level of a condition: how far people lean to red, how far they follow each source, and other means."""
     study, categories = subject.study, condition.levels.categories
     levels = distinct([condition.levels.codes], len(study))
-    sides = {role: side for role, each in subject.evidence.items() if np.ptp(side := np.sign(each) / 2)}
-    lean, *following = regressing(levels, np.column_stack([np.empty((len(study), 0)), *sides.values()]))
+    sides = subject.sides
+    lean, *shifts = regressing(levels, np.column_stack([np.empty((len(study), 0)), *sides.values()]))
     places = categories.to_numpy(float) if condition.is_ordered else np.arange(levels.size)
     points = pd.DataFrame({"x": places} | ({} if condition.is_ordered else {"tick": categories}))
     is_modelled = is_in_formula(subject, condition.name)
@@ -76,13 +77,16 @@ def split(subject: Subject, condition: Condition) -> Iterator[View]:
         yield View(means, statistic(mean_name(measure), slice(None), of_response(subject)))
     if sides:
         statistics: dict[str, Statistic] = {}
-        for i, role in enumerate(sides):
+        for i, roles in enumerate(sides):
             rows = slice(i * levels.size, (i + 1) * levels.size)
-            statistics |= statistic(f"following {role}", rows, _remedy(subject, role, condition))
+            statistics |= statistic(following(roles), rows, _remedy(subject, roles[0], condition))
         yield View(
-            subject.mean(sparse.vstack(following), subject.first),
+            subject.mean(sparse.vstack(shifts), subject.first),
             statistics,
-            pd.concat([points.assign(line=study.labels.source(role)) for role in sides], ignore_index=True),
+            pd.concat(
+                [points.assign(line=" and ".join(map(study.labels.source, roles))) for roles in sides],
+                ignore_index=True,
+            ),
             f"Following each source, by {condition.name}",
             "order" if condition.term == POSITION else "conditions",
             condition.name.removeprefix("the ").removesuffix(" order"),

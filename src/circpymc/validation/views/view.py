@@ -96,6 +96,12 @@ class Subject:
         return self.study.log_odds_by_role()
 
     @cached_property
+    def sides(self) -> dict[tuple[str, ...], np.ndarray]:
+        """The side, as ±½, of each role that changes sides. Roles that always agree are followed as one."""
+        sides = {role: side for role, each in self.evidence.items() if np.ptp(side := np.sign(each) / 2)}
+        return {tuple(role for role in sides if np.array_equal(sides[role], own)): own for own in sides.values()}
+
+    @cached_property
     def total_evidence(self) -> np.ndarray:
         """The evidence of all roles together."""
         return np.round(sum(self.evidence.values()), 9)
@@ -123,6 +129,11 @@ class Subject:
         order = np.lexsort([self.position, series])
         is_next = np.diff(series[order]) == 0
         return order[1:][is_next], order[:-1][is_next]
+
+
+def following(roles: tuple[str, ...]) -> str:
+    """What the following of some roles is called."""
+    return f"following {' and '.join(roles)}"
 
 
 def mean_name(measure: str) -> str:
