@@ -89,7 +89,7 @@ def test_the_contest_gives_every_agent_a_bias_that_is_needed_and_mends_a_drift()
         *outcome.fits
     }
     contents = Contents(outcome.fits, outcome.reported, outcome.rivals, outcome.duel)
-    assert "As the task went on, people" in " ".join(findings(contents))
+    assert "People gave more weight to the social evidence as the task went on" in " ".join(findings(contents))
     assert "mended" in outcome.reported
     assert not any("mended" in name for name in outcome.duel)
     assert not needs_loops(contents)

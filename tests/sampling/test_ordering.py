@@ -18,7 +18,8 @@ def test_effects_in_the_samplers_order_give_the_same_people_and_the_same_density
         shares = [(each.prior, values[each.key]) for each in posterior.structure.factors[0].partials]
         return (
             sum(
-                (prior.log_density(v.ravel()).reshape(v.shape) + np.log(v * (1 - v))).sum(axis=0) for prior, v in shares
+                (prior.log_density(v.ravel(), on_link_scale=True).reshape(v.shape) + np.log(v * (1 - v))).sum(axis=0)
+                for prior, v in shares
             )
             - sum((values[each.key] ** 2).sum(axis=0) for each in posterior.structure.effects) / 2
         )

@@ -33,9 +33,9 @@ def test_a_further_run_keeps_earlier_draws_only_if_they_were_sound(trials, fitte
     once, checked = fitted(), fail_first_check(monkeypatch, **fault)
     twice = cp.fit(trials, **QUIET)
     first, second = (each["w_self[control]"] for each in checked)
-    assert np.isin(second[:, :333], first).all() == is_kept
-    assert np.isin(second[:, 334:], first).mean() < 0.01
-    assert twice.runs[["thin", "passed"]].to_numpy().tolist() == [[1, False], [3, True]]
+    assert np.isin(second[:, :500], first).all() == is_kept
+    assert np.isin(second[:, 501:], first).mean() < 0.01
+    assert twice.runs[["thin", "passed"]].to_numpy().tolist() == [[1, False], [2, True]]
     assert_same_posterior(twice, once)
 
 

@@ -24,7 +24,7 @@ def test_ratings_with_the_right_means_and_the_wrong_spread_fail():
     verdicts = [cp.ppc(cp.fit(cp.Study(each, rating="rating"), **QUIET)).verdict for each in (clean, slips)]
     assert "passed" in verdicts[0]
     assert "not reproduce" in verdicts[1]
-    assert "median distance" in verdicts[1]
+    assert "mean distance" in verdicts[1]
 
 
 def test_the_prior_predictive_check(trials, level):

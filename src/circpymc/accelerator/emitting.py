@@ -122,25 +122,31 @@ class _Emitter:
             return self._element(i, INT(0))
         return self._as_row(self._element(i, self.b.mul(row, INT(self.recipe.stride(axis))), which))
 
-    def _datum(self, axis: str, column: int, row: Any) -> Any:
+    def _data_of(self, axis: str, column: int, row: Any) -> Any:
+        """The address of a row of data."""
         b, lanes = self.b, self.recipe.lanes
         first = b.gep(self.data[axis], [b.mul(row, INT((1 + len(self.recipe.data[axis])) * lanes))])
-        return b.load(self._as_row(b.gep(first, [INT(column * lanes)])))
+        return b.gep(first, [INT(column * lanes)])
+
+    def _start(self, i: int, row: Any) -> Any:
+        """The address of a row of data, or of what an earlier loop left."""
+        op, _, axis, detail = self.steps[i]
+        if axis and op in ("real", "index") and detail not in self.starts:
+            return self._as_row(self._data_of(axis, 1 + self.recipe.data[axis].index(detail), row))
+        return self._place(i, row)
 
     def _read(self, i: int, row: Any) -> Any:
-        """A row of what an earlier loop left, or of data; or a scalar, if `row` is None."""
-        op, _, axis, detail = self.steps[i]
-        if op == "constant":
-            return number(self.real if row is None else self.vector, detail)
-        if axis and op in ("real", "index") and detail not in self.starts:
-            return self._datum(axis, 1 + self.recipe.data[axis].index(detail), row)
-        return self._spread(self.b.load(self._place(i, row)), row)
+        """A step's value in a row; or a scalar's, if `row` is None."""
+        if self.steps[i].op == "constant":
+            return number(self.real if row is None else self.vector, self.steps[i].detail)
+        return self._spread(self.b.load(self._start(i, row)), row)
 
     def _spread(self, value: Any, row: Any) -> Any:
         return value if row is None or value.type == self.vector else repeated(self.b, value, self.recipe.lanes)
 
     def _unpadded(self, value: Any, axis: str, row: Any) -> Any:
-        return EMITTERS["switch"](self.b, self._datum(axis, 0, row), value, number(self.vector, 0.0))
+        is_real = self.b.load(self._as_row(self._data_of(axis, 0, row)))
+        return EMITTERS["switch"](self.b, is_real, value, number(self.vector, 0.0))
 
     def _run(self, loop: Loop) -> None:
         b, steps = self.b, self.steps
@@ -195,7 +201,7 @@ class _Emitter:
         if self.steps[i].op == "sum":
             return self._place(i, None)
         row, lane = divmod(int(self.steps[self.steps[i].args[1]].detail), self.recipe.lanes)
-        return self._element(vector, INT(row * self.recipe.stride(self.steps[vector].axis) + lane))
+        return self.b.gep(self.b.bitcast(self._start(vector, INT(row)), self.real.as_pointer()), [INT(lane)])
 
     def _linked(self, i: int, vector: int, row: Any) -> list[Any]:
         """What a row of a step reads or adds to in `vector`: one element, one row, or an element for each lane."""

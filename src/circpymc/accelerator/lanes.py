@@ -41,7 +41,7 @@ def spread_out(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> Pl
 def by_person(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> tuple[Places, list[Link]]:
     """Places that suit one study, and the links that then join whole rows. People are a parameter's longest axis."""
     places, lanes = spread_out(recipe, arrays, lengths), recipe.lanes
-    people = max((key.axis for key in reversed(recipe.parameters)), key=lengths.__getitem__)
+    people = max(recipe.of_position or recipe.axes, key=lengths.__getitem__)
     owners, in_lanes, work = {people: places[people]}, [], Counter(step.axis for step in recipe.program.steps)
     links: dict[str, list[Link]] = {axis: [] for axis in recipe.axes}
     for link, _ in recipe.links.most_common():
@@ -76,7 +76,7 @@ def _in_order(recipe: Recipe) -> set[str]:
     steps = recipe.program.steps
     by_constant = (s for s in steps if s.op in ("gather", "scatter") and steps[s.args[1]].op == "constant")
     indexed = {str((steps[step.args[0]] if step.op == "gather" else step).axis) for step in by_constant}
-    return indexed | {key.axis for key in recipe.parameters}
+    return indexed | {*recipe.of_position}
 
 
 def _shared_rows(reached: list[np.ndarray], lanes: int) -> np.ndarray:

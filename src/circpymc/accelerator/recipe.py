@@ -76,6 +76,13 @@ class Recipe:
         return sorted({*self.program.axes, *(key.axis for key in self.parameters)})
 
     @cached_property
+    def of_position(self) -> list[str]:
+        """The axes that the program puts the parameters and their slopes on."""
+        steps = self.program.steps
+        read = (step for step in steps if step.op == "real" and step.detail in self.parameters)
+        return sorted({each.axis for each in (*read, *(steps[i] for i in self.program.outputs)) if each.axis})
+
+    @cached_property
     def links(self) -> Counter[Link]:
         """How many steps go through each link."""
         return Counter(filter(None, (link_of(self.program, i) for i in range(len(self.program.steps)))))

@@ -8,6 +8,7 @@ carry draws between modes until each holds its own mass.
 import numpy as np
 from scipy import special
 
+from circpymc.sampling.mixing import mixing
 from circpymc.sampling.modes import Modes
 
 _NEGLIGIBLE = -12.0
@@ -17,6 +18,8 @@ _PARTS_AT_ONCE = 16
 _WORTH_SAYING = 0.02
 # Chains disagree where their means differ by this share of the spread within them.
 _DISAGREEING = 0.35
+# They have lingered on a shelf, and so misplace an interval's end, where the tail ESS is under this share of the draws.
+_LINGERING = 0.15
 
 
 class Jumps:
@@ -31,7 +34,7 @@ class Jumps:
 
     @property
     def was_used(self) -> bool:
-        """Whether any part has several modes, or had chains that disagreed."""
+        """Whether any part has several modes, or had chains that disagreed or lingered."""
         return bool(self._is_needed.any())
 
     def mix(self, positions: np.ndarray, chains: int, rng: np.random.Generator) -> None:
@@ -43,6 +46,8 @@ class Jumps:
         self._is_needed |= (centres.var(axis=1) > (_DISAGREEING**2 + 20 * chains / positions.shape[1]) * within).any(
             axis=1
         )
+        tails = mixing(positions[places.ravel()].reshape(places.size, chains, -1))[:, 2].reshape(places.shape)
+        self._is_needed |= (tails < _LINGERING * positions.shape[1]).any(axis=1)
         self._centres, self._covariances = np.hstack([self._centres, centres]), np.hstack([self._covariances, spreads])
         self._weights = np.hstack([self._weights, np.full((len(places), chains), 4 / chains)])
         needed, self.remarks = np.flatnonzero(self._is_needed), []
