@@ -71,6 +71,8 @@ def extensions():
         "votes": {**pooled, "data": advisers(), "model": "ci_full", "bias": True},
         **{name: {**pooled, name: True} for name in ("bias", "lapse", "inverse_temperature")},
         "custom_agent": {**pooled, "model": SATURATING},
+        # Large enough for the rough gradient to steer, and with effects that the sampler reorders.
+        "hierarchical_bias": {"data": cp.design(repetitions=2, participants=40), "level": "hierarchical", "bias": True},
     }
 
 

@@ -9,7 +9,7 @@ import circpymc as cp
 from circpymc.analysis.bayes_factors import bayes_factor
 from circpymc.analysis.claims import evaluate, linear_form, parse_claim
 from tests import oracle
-from tests.support import IN_PROCESS, draws_of
+from tests.support import IN_PROCESS, QUIET, draws_of
 
 NAMES = {"a": None, "b": [["x"], ["y[1]"], ["p - q"]]}
 NUMBERS = {("a", 0): 1.5, ("b", 0): -2.25, ("b", 1): 0.75, ("b", 2): 4.0}

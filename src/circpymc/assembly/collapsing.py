@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from circpymc.accelerator.inputs import Key
 from circpymc.assembly.steps import Course, lay_out
@@ -88,7 +89,7 @@ def collapse(
 
     steps = lay_out(course, [unit, kind, *columns.values()]) if structure.is_sequential else None
     alike = [unit, kind, *columns.values()] if steps is None else [steps.sequence, course.position]
-    responses = [np.nan_to_num(np.round(each, 12), nan=-np.inf) for each in observed.values() if by_outcome]
+    responses = [_outcomes(each) for each in observed.values() if by_outcome]
     cells = distinct(
         [*(each[course.trials] for each in alike), *responses],
         len(responses[0]) if responses else len(kind[course.trials]),
@@ -125,6 +126,12 @@ def collapse(
         elif structure.shares_beliefs:
             arrays[Key("belief", axis)] = pairs.code[beliefs.example]
     return Collapsed(arrays, cells, averaged)
+
+
+def _outcomes(responses: np.ndarray) -> np.ndarray:
+    """Integers that are equal where responses are, but for rounding."""
+    codes, values = pd.factorize(responses, use_na_sentinel=False)
+    return distinct([np.nan_to_num(np.round(values, 12), nan=-np.inf)], len(values)).code[codes]
 
 
 def _responses(cells: Distinct, observed: Observed, by_outcome: bool) -> tuple[dict[Key, np.ndarray], Observed]:

@@ -45,6 +45,8 @@ def distinct(columns: Iterable[np.ndarray], rows: int) -> Distinct:
             size *= levels
     if size > 4 * rows:
         code, size = _ranks(code)
+    if size == 1:
+        return Distinct(code, np.arange(rows - 1, rows)[:rows])
     example = np.full(size, -1)
     example[code] = np.arange(rows)
     is_present = example >= 0

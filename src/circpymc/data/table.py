@@ -188,7 +188,9 @@ class Table:
             self.flag(name, is_blank[codes], "the label is missing", if_missing)
         keys = [text.folded(each) for each in texts]
         usual: dict[str, str] = {}
-        for i in np.argsort(-np.bincount(codes + 1, minlength=len(texts) + 1)[1:], kind="stable"):
+        is_ambiguous = len(set(keys)) < len(keys)
+        counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:] if is_ambiguous else np.zeros(len(texts))
+        for i in np.argsort(-counts, kind="stable"):
             usual.setdefault(keys[i], texts[i])
         spelt = [usual[key] for key in keys]
         differs = np.array([a != b for a, b in zip(texts, spelt, strict=True)]) & ~is_blank
@@ -204,8 +206,8 @@ class Table:
             )
         levels = self._in_order(name, [each for each in spelt if not text.is_blank(each)])
         position = {level: i for i, level in enumerate(levels)}
-        recoded = np.array([position.get(each, -1) for each in spelt])[codes]
-        return pd.Categorical.from_codes(recoded, _as_labels(levels), ordered=True)
+        recoded = np.array([position.get(each, -1) for each in spelt], np.min_scalar_type(-len(levels) - 2))[codes]
+        return pd.Categorical.from_codes(recoded, _as_labels(levels), ordered=True, validate=False)
 
     def _in_order(self, name: str, labels: Sequence[str]) -> list[str]:
         column = self.column(name)

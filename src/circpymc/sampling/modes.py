@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from circpymc.accelerator.computation import apply
-from circpymc.accelerator.inputs import Key
+from circpymc.accelerator.inputs import Arrays, Key
 from circpymc.accelerator.target import Target, split
 from circpymc.errors import SamplingError
 from circpymc.parallel import chunks
@@ -53,10 +53,11 @@ class Parts:
         self.places = posterior.places([each.key for each in self._blocks]).reshape(-1, len(self.labels)).T
 
     @cached_property
-    def _cells(self) -> tuple[dict[Key, np.ndarray], sparse.csr_array]:
+    def _cells(self) -> tuple[Arrays, sparse.csr_array]:
         """The cells, and the matrix that sums their trials within each part."""
         posterior = self._posterior
-        arrays = posterior.model.collapse(posterior.observed).keeping(posterior.kept)
+        is_plain = posterior.structure == posterior.model.structure
+        arrays = posterior.arrays if is_plain else posterior.model.collapse(posterior.observed).keeping(posterior.kept)
         trials, unit = arrays[Key("cell", "trials")], arrays[Key("cell", "unit")]
         part = arrays[Key("unit", self._blocks[0].name)][unit] if len(self.places) > 1 else 0 * unit
         return arrays, sparse.csr_array((trials, (part, np.arange(len(part)))), (len(self.places), len(part)))
