@@ -2,6 +2,7 @@
 
 import html
 import math
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': "{''}", "\n": " "}
-    | {"−": "$-$", "α": r"$\alpha$", "β": r"$\beta$", "Δ": r"$\Delta$", "≥": r"$\geq$", "½": "1/2", "–": "--"}
+    | {"−": "$-$", "Δ": r"$\Delta$", "≥": r"$\geq$", "≤": r"$\leq$", "½": "1/2", "–": "--"}
+    | {each: f"$\\{unicodedata.name(each).split()[-1].lower()}$" for each in "αβγδεηθκμνπρστφχψω"}
 )
 _STYLE = (
     "table{border-collapse:collapse;border-block:2px solid;font:11pt serif}caption{text-align:left;padding:.4em 0}"
@@ -34,23 +36,24 @@ class JournalTable(NamedTuple):
         return f"{head}\n{titled}\n<p>{html.escape(self.note)}</p>\n".encode()
 
     def to_latex(self) -> bytes:
-        """A `table` environment, which needs the package booktabs."""
+        """A `table` environment, for the packages booktabs and tabularx. Its first column wraps to fit."""
 
         def row(cells: Iterable[object]) -> str:
             return " & ".join(str(cell).translate(_LATEX) for cell in cells) + r" \\"
 
+        columns = r">{\raggedright\arraybackslash\hangindent=1em}X" + "l" * (self.cells.shape[1] - 1)
         lines = [
             r"\begin{table}",
-            r"\centering\small",
+            r"\footnotesize",
             rf"\caption{{{self.title.translate(_LATEX)}}}",
-            rf"\begin{{tabular}}{{{'l' * self.cells.shape[1]}}}",
+            rf"\begin{{tabularx}}{{\linewidth}}{{@{{}}{columns}@{{}}}}",
             r"\toprule",
             row(self.cells.columns),
             r"\midrule",
             *map(row, self.cells.itertuples(index=False)),
             r"\bottomrule",
-            r"\end{tabular}",
-            rf"\par\smallskip{{\footnotesize {self.note.translate(_LATEX)}}}",
+            r"\end{tabularx}",
+            rf"\par\smallskip{{}}{self.note.translate(_LATEX)}",
             r"\end{table}",
         ]
         return "\n".join([*lines, ""]).encode()

@@ -20,6 +20,16 @@ _KINDS = {
     "lapse": ("rate of guessing", "guessed more often", "guessed less often"),
     "inverse_temperature": ("consistency", "chose more consistently", "chose less consistently"),
     "sigma": ("noise in ratings", "gave noisier ratings", "gave less noisy ratings"),
+    "midpoint": (
+        "share of ratings left at the midpoint",
+        "left more ratings at the midpoint",
+        "left fewer ratings at the midpoint",
+    ),
+    "non_decision_time": (
+        "time outside the decision",
+        "spent longer outside the decision",
+        "spent less time outside the decision",
+    ),
     "boundary": ("caution", "were more cautious", "were less cautious"),
 }
 _UNDERCOUNTING = ("counting of {source}", "undercounted {source} less", "undercounted {source} more")

@@ -77,6 +77,11 @@ class Ensemble:
                 by_chain[:, i], lp[i] = by_chain[:, i, order], lp[i, order]
         return Chains(positions, statistics)
 
+    @property
+    def has_valley(self) -> bool:
+        """Whether it moves between two modes."""
+        return self._valley is not None
+
     def fill_valley(self) -> None:
         """From the next stretch of warm-up, fill any valley that the last draws show."""
         earlier, self._valley = self._valley, find_valley(self._common, self._valley) if self._common.size else None

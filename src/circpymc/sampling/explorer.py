@@ -25,6 +25,7 @@ _EARLY, _LATE = (0.15, 0.2), (0.25, 0.25, 0.15)
 # A mode of the search may gain this much once people are free to differ, and a share of the log-density.
 _COULD_GAIN, _COULD_GAIN_SHARE = 30.0, 0.01
 _DRAWS_TO_WEIGH = 400
+_TWO_MODES = "The posterior has two modes, each drawn in proportion to its mass by filling the valley between them."
 # With so few cells a trajectory costs less than returning to Python, so nutpie, which never does, goes first.
 _FEW_CELLS = 200
 
@@ -79,7 +80,10 @@ class Explorer:
         shares = (
             f"The posterior has several modes, each drawn in proportion to its mass ({'; '.join(found[:5])}{rest})."
         )
-        return [f"{shares} A median or an interval may lie between them."] * bool(found) + self._region_remarks
+        crossed = [_TWO_MODES] * (not found and any(each.has_valley for each in self._ensembles))
+        return [
+            f"{each} A median or an interval may lie between them." for each in [shares] * bool(found) + crossed
+        ] + self._region_remarks
 
     def draw(self, run: Run) -> Chains:
         """The states of one run. Afterwards `has_moved` says if it samples other regions than the run before."""
