@@ -42,7 +42,7 @@ def by_person(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> tup
     """Places that suit one study, and the links that then join whole rows. People are a parameter's longest axis."""
     places, lanes = spread_out(recipe, arrays, lengths), recipe.lanes
     people = max(recipe.of_position or recipe.axes, key=lengths.__getitem__)
-    owners, in_lanes, work = {people: places[people]}, [], Counter(step.axis for step in recipe.program.steps)
+    owners, work = {people: places[people]}, Counter(step.axis for step in recipe.program.steps)
     links: dict[str, list[Link]] = {axis: [] for axis in recipe.axes}
     for link, _ in recipe.links.most_common():
         if (
@@ -50,7 +50,8 @@ def by_person(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> tup
             and lengths[link.target] <= lengths[link.axis]
         ):
             links[link.axis].append(link)
-    for axis in TopologicalSorter({axis: [each.target for each in own] for axis, own in links.items()}).static_order():
+    order = list(TopologicalSorter({axis: [each.target for each in own] for axis, own in links.items()}).static_order())
+    for axis in order:
         rows, chosen = count_rows(lengths[axis], lanes), list[np.ndarray]()
         for link in (each for each in links[axis] if each.target in owners and lengths[axis]):
             reached, owner = (each[link.target][arrays[link.key]] for each in (places, owners))
@@ -60,8 +61,22 @@ def by_person(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> tup
             if is_cheaper and np.array_equal(owner, owners.get(axis, owner)):
                 places[axis], owners[axis], rows = row * lanes + reached % lanes, owner, row.max() + 1
                 chosen.append(reached)
-                in_lanes.append(link)
-    return places, in_lanes
+    # An axis with one element for each of a finer one's, as a slope on the trial makes, takes over its places.
+    for link in (link for axis in reversed(order) if axis in owners for link in links[axis]):
+        index = arrays[link.key]
+        if link.target in owners.keys() - {people} and len(index) == lengths[link.target] == len(np.unique(index)):
+            places[link.target] = places[link.axis][np.argsort(index)]
+    return places, [
+        link for link in recipe.links if _joins_rows(places[link.axis], places[link.target][arrays[link.key]], lanes)
+    ]
+
+
+def _joins_rows(places: np.ndarray, reached: np.ndarray, lanes: int) -> bool:
+    """Whether all the elements of each row reach as far, and so one row, each in its own lane."""
+    distances, rows = reached - places, places // lanes
+    of_row = np.zeros(rows.max(initial=0) + 1, int)
+    of_row[rows] = distances
+    return not (distances % lanes).any() and np.array_equal(of_row[rows], distances)
 
 
 def elements_at(places: np.ndarray, lanes: int) -> np.ndarray:

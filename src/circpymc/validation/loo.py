@@ -25,8 +25,8 @@ from circpymc.sampling.settings import Run, Settings, Stream, child_seed
 from circpymc.validation.psis import Smoothed, good_k, psis_loo
 
 _MOST_REFITS = 40
-# Gradients times cells, over all refits: about half a minute of one core.
-_MOST_WORK = 10**10
+# Gradients times cells, over all refits: about 15 seconds of one core.
+_MOST_WORK = 5 * 10**9
 _DRAWS_INTEGRATED = 2000
 
 
