@@ -126,3 +126,15 @@ def test_a_journal_table_keeps_text_as_text(text):
 
     assert commands(table) == commands(plain)
     assert re.findall("<.*?>", table.to_html().decode()) == re.findall("<.*?>", plain.to_html().decode())
+
+
+def test_an_effect_is_worded_by_how_clear_it_is_among_all(differing):
+    frame = differing.study.frame
+    study = cp.Study(frame.assign(ill=frame.group + frame.participant % 2 / 9), labels=LABELS)
+    formulas = {"w_self": "ill", "w_social": "trial_position + I(trial_position**2)"}
+    fit = cp.fit(study, "weighted_bayes", "pooled", formulas=formulas, **IN_PROCESS)
+    text = " ".join(findings(Contents({"it": fit}, "it", [], [])))
+    assert "People gave more weight to their own marbles with rising ill (w_self changes by" in text
+    assert "It is unclear whether the typical person gave" in text
+    curved = cp.fit(study, "weighted_bayes", "pooled", formulas={"w_social": formulas["w_social"]}, **IN_PROCESS)
+    assert "No effect of I(trial_position" in " ".join(findings(Contents({"it": curved}, "it", [], [])))

@@ -12,8 +12,8 @@ from llvmlite import ir
 from circpymc.accelerator.machine_code import CFunction, c_function
 from circpymc.accelerator.operations import PRIMITIVES
 from circpymc.accelerator.program import Program, Step, pruned
-from circpymc.accelerator.vector_math import EMITTERS
-from circpymc.accelerator.vectors import DOUBLE, INT, each_row, number, repeated
+from circpymc.accelerator.vector_math import emit
+from circpymc.accelerator.vectors import DOUBLE, INT, each_row, repeated
 
 _LANES = 8
 # Below these, compiling would take longer than it saves.
@@ -109,17 +109,11 @@ def _write(alone: Program, arrays: int, b: ir.IRBuilder) -> None:
             first, latest = b.mul(part, INT(_LANES)), b.sub(length, INT(_LANES))
             first = b.select(b.icmp_signed("<", first, latest), first, latest)
             places = [b.bitcast(b.gep(each, [first]), vector.as_pointer()) for each in starts]
-            values: list[Any] = []
-            for op, args, _, detail in alone.steps:
-                if op == "real":
-                    place, varies = detail
-                    values.append(
-                        b.load(places[place], align=8) if varies else repeated(b, b.load(starts[place]), _LANES)
-                    )
-                else:
-                    values.append(
-                        number(vector, detail) if op == "constant" else EMITTERS[op](b, *(values[j] for j in args))
-                    )
-            for output, place in zip(alone.outputs, places[arrays:], strict=True):
-                b.store(values[output], place, align=8)
+
+            def read(detail: tuple[int, bool]) -> Any:
+                place, varies = detail
+                return b.load(places[place], align=8) if varies else repeated(b, b.load(starts[place]), _LANES)
+
+            for value, place in zip(emit(b, alone, vector, read), places[arrays:], strict=True):
+                b.store(value, place, align=8)
     b.ret_void()

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from circpymc.accelerator.inputs import Key
 from circpymc.accelerator.loops import Loop
 from circpymc.accelerator.recipe import ROW_BYTES, Link, Recipe, link_of
-from circpymc.accelerator.vector_math import EMITTERS
+from circpymc.accelerator.vector_math import EMITTERS, emit
 from circpymc.accelerator.vectors import (
     DOUBLE,
     INT,
@@ -235,16 +235,12 @@ class _Emitter:
     def _advance(self, i: int, row: Any, earlier: Any, has_earlier: Any) -> None:
         """One row of a recurrence. Padding hands on zeros, with which a sequence begins on the way back."""
         b, (_, (_, *given), axis, (inner, _)) = self.b, self.steps[i]
-        size, zeros, values = len(inner.outputs), number(self.vector, 0.0), list[Any]()
+        size, zeros = len(inner.outputs), number(self.vector, 0.0)
         entering = [b.select(has_earlier, b.load(self._place(i, earlier, size + k)), zeros) for k in range(size)]
-        for op, args, _, detail in inner.steps:
-            if op == "real":
-                which = int(detail.name)
-                values.append(entering[which] if detail.axis == "entering" else self._read(given[which], row))
-            else:
-                values.append(
-                    number(self.vector, detail) if op == "constant" else EMITTERS[op](b, *(values[j] for j in args))
-                )
-        leaving = [self._unpadded(values[j], str(axis), row) for j in inner.outputs]
+
+        def read(key: Key) -> Any:
+            return entering[int(key.name)] if key.axis == "entering" else self._read(given[int(key.name)], row)
+
+        leaving = [self._unpadded(each, str(axis), row) for each in emit(b, inner, self.vector, read)]
         for which, value in enumerate((*entering, *leaving)):
             b.store(value, self._place(i, row, which))

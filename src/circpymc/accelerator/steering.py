@@ -31,4 +31,7 @@ def steering_kernel(program: Program, sizes: Mapping[Key, int], arrays: Arrays) 
     places, in_lanes = by_person(recipe, arrays, lengths)
     uniform = [each for each in recipe.links if lengths[each.axis] and not np.ptp(arrays[each.key])]
     in_lanes = [each for each in in_lanes if each not in uniform]
-    return compiled(replace(recipe, in_lanes=tuple(in_lanes), uniform=tuple(uniform)), sizes, arrays, places)
+    try:
+        return compiled(replace(recipe, in_lanes=tuple(in_lanes), uniform=tuple(uniform)), sizes, arrays, places)
+    except Exception:  # LLVM fails in many ways, and the exact kernel can steer too
+        return None

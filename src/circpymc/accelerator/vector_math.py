@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from scipy import special
 
+from circpymc.accelerator.program import Program
 from circpymc.accelerator.vectors import (
     DOUBLE,
     INT,
@@ -128,14 +129,14 @@ def _intrinsic(name: str) -> Callable[..., Any]:
 def _library(name: str) -> Callable[..., Any]:
     """A function of the C library, which every platform has for one double at a time."""
 
-    def emit(b: ir.IRBuilder, *args: Any) -> Any:
+    def by_lane(b: ir.IRBuilder, *args: Any) -> Any:
         kind = args[0].type
         if isinstance(kind, ir.VectorType):
             lanes = ([b.extract_element(each, INT(lane)) for each in args] for lane in range(kind.count))
-            return vector_of(b, [emit(b, *each) for each in lanes])
+            return vector_of(b, [by_lane(b, *each) for each in lanes])
         return converted(b, call(b, name, [converted(b, each, DOUBLE) for each in args]), kind)
 
-    return emit
+    return by_lane
 
 
 def _extreme(relation: str) -> Callable[..., Any]:
@@ -145,6 +146,17 @@ def _extreme(relation: str) -> Callable[..., Any]:
 
 def _compare(relation: str) -> Callable[..., Any]:
     return lambda b, x, y: b.select(b.fcmp_ordered(relation, x, y), number(x.type, 1.0), number(x.type, 0.0))
+
+
+def emit(b: ir.IRBuilder, program: Program, kind: Any, read: Callable[[Any], Any]) -> list[Any]:
+    """The outputs of an elementwise program. `read` gives each input, from its step's `detail`."""
+    values: list[Any] = []
+    for op, args, _, detail in program.steps:
+        if op in ("real", "constant"):
+            values.append(read(detail) if op == "real" else number(kind, detail))
+        else:
+            values.append(EMITTERS[op](b, *(values[i] for i in args)))
+    return [values[i] for i in program.outputs]
 
 
 # One entry for each of `operations.PRIMITIVES`.

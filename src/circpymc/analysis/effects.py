@@ -50,7 +50,7 @@ class Effects(Finding):
     findings : tuple of str
         A sentence on each effect whose interval excludes zero.
     claims : dict of int to Claim
-        For each row of the table that has a sentence, its parts.
+        For each row of the table that would have a sentence if it were clear, the parts of that.
     """
 
     curves: pd.DataFrame
@@ -111,7 +111,7 @@ def effects(fit: Fit, *, prob: float = 0.9) -> Effects:
     curves = pd.DataFrame([row for pair in pairs for row in reader.curves(*pair)])
     table, claims = (
         pd.DataFrame(rows, columns=columns),
-        {i: row["claim"] for i, row in enumerate(rows) if row["sentence"]},
+        {i: row["claim"] for i, row in enumerate(rows) if row["claim"]},
     )
     return Effects(table, curves, fit.name, prob, fit.converged, fit.study, tuple(findings), claims)
 

@@ -58,7 +58,7 @@ class Varying(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """A grouping factor's effects, leading ones first.
+    """A grouping factor's effects. In a model's own order, the leading ones come first.
 
     `partials` holds their partial correlations, column by column, and `pairs` the positions of
     the correlated effects, in the order in which they are reported.

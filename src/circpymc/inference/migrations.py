@@ -1,10 +1,11 @@
-"""What the settings stored in format 1, of saved fits and of checkpoints, are called now."""
+"""What earlier releases stored, in saved fits and in checkpoints, in today's terms."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from circpymc.assembly.model import Model
 from circpymc.models.priors import Distribution, ignored_arguments, known_arguments
 
 
@@ -44,6 +45,13 @@ def description(stored: Mapping[str, Any], statistics: Mapping[str, np.ndarray])
         "doubts": [],
         "added": None,
     }
+
+
+def rounding(values: Mapping[str, np.ndarray], model: Model) -> Any:
+    """How far a log-likelihood may be off that took 1 − w from a rounded w, as fits without ``keeps_digits`` did."""
+    amplified = 1000 * np.finfo(float).eps
+    weights = (values[name] for name in model.free_parameters if model.links[name] == (0.5, 1))
+    return sum(amplified / np.maximum(1 - each, amplified) for each in weights)
 
 
 def checkpoint(stored: Any) -> Any:

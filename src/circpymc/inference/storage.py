@@ -28,7 +28,6 @@ from circpymc.sampling.settings import Run
 
 FORMAT_VERSION = 2
 _DRAWS = ("chain", "draw")
-_AMPLIFIED = 1000 * np.finfo(float).eps
 
 
 def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, versions: Mapping[str, str]) -> Path:
@@ -51,6 +50,7 @@ def write(path: PathLike, model: Model, sample: Sample, idata: xr.DataTree, vers
         "doubts": convergence.doubts,
         "history": sample.history,
         "remarks": sample.remarks,
+        "keeps_digits": True,
         "added": None if sample.added is None else {"names": list(sample.added), "attrs": sample.added.attrs},
     }
     state = {
@@ -99,7 +99,7 @@ def read(path: PathLike, agent: Agent | None, response: Response | None) -> tupl
         history = (record(run, convergence),) if description["history"] is None else tuple(description["history"])
         sample = Sample(state, values, statistics, run, convergence, history, tuple(description["remarks"]), added)
         stored = tree["fingerprint"].dataset["log_likelihood"].values
-        slack = _rounding(_probed(model, sample, "values"), model)
+        slack = 0 if "keeps_digits" in description else migrations.rounding(_probed(model, sample, "values"), model)
         is_same_model = np.allclose(_fingerprint(model, sample), stored, rtol=1e-7 + slack, atol=1e-8 + slack)
     except InputError:
         raise
@@ -158,13 +158,6 @@ def _probed(model: Model, sample: Sample, what: str) -> dict[str, np.ndarray]:
     probes = cells.trials.code[np.linspace(0, len(model.study) - 1, 50).astype(int)]
     found = model.compute(what, cells.arrays, take_draws(sample.state, slice(1)), probes)
     return {name: each[:, 0] for name, each in found.items()}
-
-
-def _rounding(values: Mapping[str, np.ndarray], model: Model) -> Any:
-    """How far the rounding of a value at the top of its range, such as w near 1, may have moved each probe."""
-    tops = {name: link.upper for name, link in model.links.items() if name in model.free_parameters}
-    gaps = (np.abs(1 - values[name] / top) for name, top in tops.items() if 0 < abs(top) < np.inf)
-    return sum(_AMPLIFIED / np.maximum(each, _AMPLIFIED) for each in gaps)
 
 
 def _stored_trials(study: Study) -> tuple[xr.Dataset, list[dict[str, Any]]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
-from pytensor.tensor import TensorConstant, TensorType, TensorVariable
+from pytensor.tensor import TensorType, TensorVariable
 
 
 class Jardri(OpFromGraph):
@@ -50,7 +50,8 @@ def with_doubt(evidence: TensorVariable, doubt: TensorVariable) -> TensorVariabl
 def _one_minus(w: TensorVariable) -> TensorVariable:
     if w.owner is not None and w.owner.op == pt.sub:
         whole, part = w.owner.inputs
-        if isinstance(whole, TensorConstant) and whole.unique_value == 1 and part.type == w.type:
+        constant = pt.get_underlying_scalar_constant_value(whole, raise_not_constant=False)
+        if not isinstance(constant, TensorVariable) and constant == 1 and part.type == w.type:
             return part
     return 1 - w
 

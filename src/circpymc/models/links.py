@@ -23,12 +23,12 @@ class Link(NamedTuple):
     def inverse(self, x: TensorVariable) -> TensorVariable:
         """From the link scale to the natural one."""
         lower, upper = np.float64(self.lower), np.float64(self.upper)
-        if self._bounds == 2 and lower:
+        if self == (0.5, 1):
             # From the top, so that `jardri` finds 1 − w without the rounding of w.
             return upper - pt.maximum((upper - lower) * pt.sigmoid(-x), upper - np.nextafter(upper, lower))
         if self._bounds == 2:
             inside = pt.maximum(x, -_LARGEST_EXPONENT)
-            return pt.minimum(upper * pt.sigmoid(inside), np.nextafter(upper, lower))
+            return pt.minimum(lower + (upper - lower) * pt.sigmoid(inside), np.nextafter(upper, lower))
         if self._bounds == 1:
             distance = pt.exp(pt.maximum(pt.minimum(x, _LARGEST_EXPONENT), -_LARGEST_EXPONENT))
             return lower + distance if math.isfinite(lower) else upper - distance

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from circpymc.analysis.effects import Claim, covariates, effects
-from circpymc.analysis.groups import HIGHER, LOWER, UNCLEAR, group_caution
+from circpymc.analysis.effects import Claim, effects
+from circpymc.analysis.groups import UNCLEAR, direction, group_caution
 from circpymc.errors import counted
 from circpymc.inference.result import Fit
 from circpymc.reporting import claims
@@ -58,14 +58,14 @@ def of_formulas(contents: Contents, name: str, fit: Fit) -> Iterator[str]:
     own_words = _own_words(fit)
     # The drift and the pull of the last choice are told even where they are unclear.
     special = slopes[slopes["effect"].isin(own_words)]
-    told = {i: Claim("", "", own_words[term][0]) for i, term in special["effect"].items()}
-    told |= {i: each for i, each in found.claims.items() if i not in told}
-    for i, claim in told.items():
+    others = {i: each for i, each in found.claims.items() if i not in special.index}
+    clear = {i: each for i, each in others.items() if direction(found.table.loc[i]) != UNCLEAR}
+    for i, claim in ({i: Claim("", "", own_words[term][0]) for i, term in special["effect"].items()} | clear).items():
         row = found.table.loc[i]
         unit = f" for each {own_words[row['effect']][1]}" if row["effect"] in own_words else ""
-        yield _sentence(fit, row, claim, under, unit, len(slopes))
-    if not found.claims and len(special) < len(slopes):
-        yield f"No effect of {joined(sorted(set(covariates(fit.model)) - {*own_words}), 'or')} was clear{under}."
+        yield _sentence(fit, row, claim, under, unit, len(special) + len(others))
+    if not clear and (terms := list(slopes["effect"].drop(special.index).unique())):
+        yield f"No effect of {joined(terms, 'or')} was clear{under}."
     yield from (each for each in found.findings if each == group_caution(fit))
     if not under:
         yield from _doubts(contents, fit, slopes)
@@ -86,7 +86,7 @@ def _sentence(fit: Fit, row: pd.Series, claim: Claim, under: str, unit: str, cou
     size = estimate(row, claims.INTERVAL)
     scale = f",{unit} on the link scale" if row["scale"] == "link" else ""
     size = f"r = {size}" if row["kind"] == "correlation" else f"{parameter} changes by {size}{scale}"
-    if _direction(row) == UNCLEAR:
+    if direction(row) == UNCLEAR:
         return f"It is unclear whether the typical person {verb} {claim.when}{under} ({size})."
     if max(row["p_greater"], 1 - row["p_greater"]) < claims.threshold(count):
         among = f"among {counted(count, 'effect')} " * (count > 1)
@@ -94,14 +94,10 @@ def _sentence(fit: Fit, row: pd.Series, claim: Claim, under: str, unit: str, cou
     return f"{capitalised(said) if claim.when else said} ({size})."
 
 
-def _direction(row: pd.Series) -> str:
-    return HIGHER if row["lower"] > 0 else LOWER if row["upper"] < 0 else UNCLEAR
-
-
 def _doubts(contents: Contents, fit: Fit, slopes: pd.DataFrame) -> Iterator[str]:
     labels = [label for each in fit.model.quantities if each.kind == "slope" for label in fit.model.labels(each)]
     for label, (_, row) in zip(labels, slopes.iterrows(), strict=True):
-        if doubt := claims.against(claims.tests_of(contents.robustness, label), _direction(row)):
+        if doubt := claims.against(claims.tests_of(contents.robustness, label), direction(row)):
             yield f"The effect of {row['effect']} on {row['parameter']} depends on the model: it is {doubt}."
     if contents.is_mended and fit.model.formulas != contents.fits[contents.unmended].model.formulas:
         yield "Effects that were added because a predictive check failed are exploratory: confirm them in new data."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from circpymc.accelerator.target import KernelError
 from circpymc.assembly.model import Draws, count_draws, take_draws
 from circpymc.parallel import watched
 from circpymc.sampling.hmc import STATISTICS, Tuning, walk
@@ -71,6 +72,7 @@ class Ensemble:
         chosen = np.linspace(0, run.draws - 1, min(run.draws, self._enough)).astype(int)
         self._last, self._common = by_chain[..., chosen], by_chain[: self._dense].astype(float)
         if self._valley is not None:
+            # The other statistics tell of the trajectories, so they stay in the order in which those were run.
             lp = statistics["lp"][:, run.thin - 1 :: run.thin]
             lp -= self._valley.fill(self._common)
             for i, order in enumerate(self._valley.resampled(self._common, self._rng)):
@@ -78,9 +80,10 @@ class Ensemble:
         return Chains(positions, statistics)
 
     @property
-    def has_valley(self) -> bool:
-        """Whether it moves between two modes."""
-        return self._valley is not None
+    def has_two_modes(self) -> bool:
+        """Whether the last draws, made with a valley filled, bear it out and have mass on either side."""
+        valley = self._valley
+        return valley is not None and valley.divides(self._common) and find_valley(self._common, valley) is not None
 
     def fill_valley(self) -> None:
         """From the next stretch of warm-up, fill any valley that the last draws show."""
@@ -132,6 +135,10 @@ class Ensemble:
         current = self.posterior.state(self._current.T)
         self.posterior = self.posterior.recentred(self.seen)
         self._moved_on = self.posterior.filled(self._valley) if self._valley else self.posterior
+        try:
+            self._moved_on.target  # noqa: B018
+        except KernelError:  # Of the filled form, which only saves time
+            self._moved_on, self._valley = self.posterior, None
         self._current = self.posterior.positions(current).T.copy()
         cloud, dense = self.posterior.positions(self.seen).T, self._dense
         gradients = np.nan_to_num(self._moved_on.target(cloud)[1])

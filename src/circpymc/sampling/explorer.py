@@ -70,7 +70,9 @@ class Explorer:
 
     def with_jumps(self, method: str) -> str:
         """An algorithm's name, and whether jumps followed it."""
-        return method + ", and Metropolis jumps between modes" * bool(self._jumps and self._jumps.was_used)
+        if self._jumps is None or not self._jumps.was_used:
+            return method
+        return f"{method}, and Metropolis jumps" + " between modes" * bool(self._jumps.remarks)
 
     @property
     def remarks(self) -> list[str]:
@@ -80,9 +82,10 @@ class Explorer:
         shares = (
             f"The posterior has several modes, each drawn in proportion to its mass ({'; '.join(found[:5])}{rest})."
         )
-        crossed = [_TWO_MODES] * (not found and any(each.has_valley for each in self._ensembles))
+        has_crossed = not (found or self._uses_nuts) and any(each.has_two_modes for each in self._ensembles)
         return [
-            f"{each} A median or an interval may lie between them." for each in [shares] * bool(found) + crossed
+            f"{each} A median or an interval may lie between them."
+            for each in [shares] * bool(found) + [_TWO_MODES] * has_crossed
         ] + self._region_remarks
 
     def draw(self, run: Run) -> Chains:

@@ -48,6 +48,11 @@ class Valley(NamedTuple):
         marks = (np.arange(weights.shape[1]) + rng.random()) / weights.shape[1]
         return np.array([np.searchsorted(each, marks * each[-1]) for each in weights])
 
+    def divides(self, draws: np.ndarray) -> bool:
+        """Whether both sides hold enough of the mass to mention."""
+        share = np.average(self.distance(draws) > 0, weights=np.exp(-self.fill(draws)))
+        return bool(_LEAST_SHARE < share < 1 - _LEAST_SHARE)
+
     def arrays(self, sizes: Mapping[Key, int]) -> dict[Key, np.ndarray]:
         """What `filled` reads."""
         across = split(np.pad(self.across, (0, sum(sizes.values()) - len(self.across))), sizes)
@@ -86,7 +91,7 @@ def find_valley(draws: np.ndarray, earlier: Valley | None = None) -> Valley | No
     # Fisher's discriminant, in standard deviations within a side. Correlations are too noisy to trust in full.
     direction = np.linalg.solve((within + np.diag(np.diag(within) + 1e-9)) / 2, means[1] - means[0])
     direction /= np.sqrt(direction @ within @ direction + 1e-12)
-    grid = np.linspace(*(direction @ each for each in means), 41)
+    grid = np.linspace(direction @ means[0], direction @ means[1], 41)
     heights = special.logsumexp(-(((grid[:, None] - direction @ flat) / _SMOOTHING) ** 2) / 2, axis=1, b=weights)
     if min(heights[0], heights[-1]) - heights.min() < _SHALLOWEST:
         return None
