@@ -59,7 +59,7 @@ class Labels:
             if abs(k - round(k)) > 0.02:
                 return f"{k:.1f} of {n}"
             return self.options[round(k)] if n == 1 else f"{round(k)} of {n}"
-        if self._is_probability(role):
+        if self.is_probability(role):
             return f"{(1 + np.tanh(log_odds / 2)) / 2:.0%}"
         return f"{log_odds:+.2g}".replace("-", "−") if abs(log_odds) > 1e-9 else "0"
 
@@ -68,13 +68,14 @@ class Labels:
         red = self.options[1]
         if (counted := self._items(role)) is not None:
             return "option favoured" if counted[1] == 1 else f"number for {red}"
-        return f"probability of {red}" if self._is_probability(role) else f"log-odds for {red}"
+        return f"probability of {red}" if self.is_probability(role) else f"log-odds for {red}"
 
     def _encodings(self, role: str) -> list[Encoding]:
         sources = self.study.columns.sources
         return [each for name, each in sources.items() if (getattr(each, "role", None) or name) == role]
 
-    def _is_probability(self, role: str) -> bool:
+    def is_probability(self, role: str) -> bool:
+        """Whether a role's evidence was given as a probability."""
         return [type(each) for each in self._encodings(role)] == [Probability]
 
     def _items(self, role: str) -> tuple[np.ndarray, int] | None:

@@ -201,6 +201,8 @@ def participants(
         rows = rows.assign(code=groups.get_indexer(rows["group"])).sort_values(["code", "median"], ignore_index=True)
         for code, own in rows.groupby("code"):
             style.whiskers(panel, own.index, own, **style.look(code), markersize=2.5, linewidth=0.9)
+            if people > _MOST_NAMED:  # The intervals then merge into one band, which would hide the medians.
+                panel.plot(own["median"], own.index, ".", color="black", markersize=1, zorder=3)
             if "typical" in own:
                 panel.vlines(
                     own["typical"].iloc[0],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy import special
 
 from circpymc.data.study import Study
 from circpymc.data.text import group_name
@@ -54,7 +55,13 @@ class Names:
     def mark(self, axes: Axes, role: str, log_odds: Any) -> None:
         """Put the task's units on an x axis of log-odds."""
         levels = np.unique(log_odds)
-        levels = levels if len(levels) <= _MOST_TICKS else np.linspace(levels[0], levels[-1], 5)
+        forth: Any = np.positive
+        back: Any = np.positive
+        if self.study is not None and self._knows(role) and self.study.labels.is_probability(role) and len(levels) > 1:
+            # In log-odds, 0% and 100% would squeeze all else into the middle.
+            forth, back = special.expit, special.logit
+            axes.set_xscale("function", functions=(forth, lambda p: back(np.clip(p, 1e-9, 1 - 1e-9))))
+        levels = levels if len(levels) <= _MOST_TICKS else back(np.linspace(*forth(levels[[0, -1]]), 5))
         style.ticks(axes, levels, [self.evidence(role, each) for each in levels])
 
     def quantity(self, label: str) -> str:

@@ -124,7 +124,8 @@ class _Thinned(Locator):
 def ticks(axes: Axes, positions: Any, labels: Iterable[object]) -> None:
     """Name places on the x axis, slanting the names if they are crowded and leaving out those that still touch."""
     places, names = np.asarray(positions, float), np.array([str(each) for each in labels])
-    inches = places / (1.1 * np.ptp(places) or 1) * _inches(axes)[0]
+    drawn = axes.xaxis.get_transform().transform(places)
+    inches = drawn / (1.1 * np.ptp(drawn) or 1) * _inches(axes)[0]
     is_crowded = len(places) > 1 and np.diff(inches).min() < (max(map(len, names)) + 1) / _LETTERS_AN_INCH
     kept = [0]
     for i in range(1, len(places)):

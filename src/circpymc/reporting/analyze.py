@@ -109,6 +109,7 @@ def conclude(
         robust = try_robustness(
             winner, variants, checkpoint=checkpoints and checkpoints / f"robustness-{name}", **running
         )
+        robust = None if robust is None else replace(robust, name=outcome.winner)
         levels = compare_levels([fits[name] for name in outcome.levels]) if outcome.levels else None
     history = [*outcome.history, *(f"The variant '{name}' was skipped. {reason}" for name, reason in skipped.items())]
     return Contents(

@@ -78,4 +78,5 @@ def against(variants: pd.DataFrame, direction: str) -> str:
     """In words, the variants that do not find a direction."""
     others = variants[variants["finding"] != direction]
     kinds = others["variant"].groupby(np.where(others["finding"] == UNCLEAR, "unclear", "reversed"))
-    return ", and ".join(f"{kind} under {'; '.join(names)}" for kind, names in kinds) if direction != UNCLEAR else ""
+    told = (f"{kind} under {'; '.join(names)}".replace("under without", "without") for kind, names in kinds)
+    return ", and ".join(told) if direction != UNCLEAR else ""

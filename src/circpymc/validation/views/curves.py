@@ -1,6 +1,7 @@
 """Mean responses: overall, against the evidence, against the prediction, and from person to person."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -97,10 +98,15 @@ def people(subject: Subject) -> Iterator[View]:
             subject.mean(averaging(persons, subject.given(measure)), measure),
             {f"spread between participants in {mean_name(measure)}": statistic},
         )
+    contrary = replace(otherwise, text=f"{otherwise.text}; or, if some people go against a source, try glm")
     for roles, side in subject.sides.items():
         yield View(
             subject.mean(regressing(persons, side)[1], subject.first),
-            {f"spread between participants in {following(roles)}": Statistic(spread, True, otherwise)},
+            {
+                f"spread between participants in {following(roles)}": Statistic(
+                    spread, True, contrary if subject.model.has_effects else otherwise
+                )
+            },
         )
 
 
