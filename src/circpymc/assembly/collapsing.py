@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from circpymc.accelerator.inputs import Key
 from circpymc.assembly.steps import Course, lay_out
@@ -129,9 +128,9 @@ def collapse(
 
 
 def _outcomes(responses: np.ndarray) -> np.ndarray:
-    """Integers that are equal where responses are, but for rounding."""
-    codes, values = pd.factorize(responses, use_na_sentinel=False)
-    return distinct([np.nan_to_num(np.round(values, 12), nan=-np.inf)], len(values)).code[codes]
+    """Values that are equal where responses are, but for rounding. Choices take a quicker form."""
+    is_red = responses == 1
+    return is_red if (is_red | (responses == 0)).all() else np.nan_to_num(np.round(responses, 12), nan=-np.inf)
 
 
 def _responses(cells: Distinct, observed: Observed, by_outcome: bool) -> tuple[dict[Key, np.ndarray], Observed]:

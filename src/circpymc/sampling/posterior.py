@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pytensor
 
 from circpymc.accelerator.computation import Computation
 from circpymc.accelerator.inputs import Key
@@ -67,11 +68,13 @@ class Posterior:
         sizes = {
             key: len(added[key]) if key in added else model.sizes[key] for key in position_keys(structure, addition)
         }
-        graphs = density(structure)
-        if addition is not None:
-            arrays |= addition.arrays
-            lengths = {key.axis: len(each) for key, each in arrays.items()} | {key.axis: n for key, n in sizes.items()}
-            graphs = graphs._replace(gradient=gradient(structure, addition, lengths))
+        arrays |= addition.arrays if addition else {}
+        lengths = {key.axis: len(each) for key, each in arrays.items()} | {key.axis: n for key, n in sizes.items()}
+        # PyTensor would walk the stack for every variable, which is a quarter of the time to build a graph.
+        with pytensor.config.change_flags(traceback__limit=0):
+            graphs = density(structure)
+            if addition is not None:
+                graphs = graphs._replace(gradient=gradient(structure, addition, lengths))
         # Typical values start widely apart, so that R-hat can tell; the rest start modestly.
         starts = model.response.start(observed)
         boxes = {key: (added.get(key, 0.0), 0.5) for key in sizes}
