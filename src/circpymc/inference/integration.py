@@ -13,6 +13,7 @@ from scipy import special, stats
 from circpymc.accelerator.inputs import Key
 from circpymc.assembly.collapsing import Collapsed
 from circpymc.assembly.model import Draws, Model, count_draws
+from circpymc.inference.guides import Guide, Guides
 from circpymc.models.responses import Observed
 from circpymc.parallel import chunks
 from circpymc.sampling.settings import child_seed
@@ -56,7 +57,7 @@ def separable_cells(model: Model, observed: Observed) -> Collapsed:
 class Integrator:
     """Integrates over any participant's own effects and unpooled values."""
 
-    def __init__(self, model: Model, state: Draws, cells: Collapsed, seed: int) -> None:
+    def __init__(self, model: Model, state: Draws, cells: Collapsed, seed: int, *, is_guided: bool = True) -> None:
         self._model, self._state, self._cells, self._seed = model, state, cells, seed
         regression = model.regression
         self._priors = {
@@ -68,6 +69,7 @@ class Integrator:
             each.key for each in model.structure.effects if regression.groupings[each.key.axis].label == "participant"
         ]
         self.keys: list[Key] = [*self._priors, *effects]
+        self.guides = Guides(model, state, effects) if effects and is_guided and not self._priors else None
         self._pools: dict[tuple[Key, int], np.ndarray] = {}
         order = np.argsort(model.study.participant.codes, kind="stable")
         self._trials = np.split(order, np.cumsum(np.bincount(model.study.participant.codes))[:-1])
@@ -78,10 +80,13 @@ class Integrator:
         # Steps after a simulated decision were never reached.
         return cells, np.minimum(counts, self._cells.arrays[Key("cell", "trials")][cells])
 
-    def integrate(self, participant: int, draws: int, samples: int, wanted: Any = None) -> Integrated:
+    def integrate(
+        self, participant: int, draws: int, samples: int, wanted: Any = None, guide: Guide | None = None
+    ) -> Integrated:
         """Sample a participant's parameters for evenly spaced draws of the rest.
 
         `wanted` is a sparse matrix of shape (points, cells), whose rows sum some of their cells.
+        A `guide` from another fit serves where this one left the participant out.
         """
         total = count_draws(self._state)
         chosen = np.linspace(0, total - 1, min(draws, total)).astype(int)
@@ -89,7 +94,7 @@ class Integrator:
         kept = np.zeros((0, len(cells))) if wanted is None else wanted[:, cells].toarray()
         rng = np.random.default_rng(child_seed(self._seed, 1, participant, samples))
         own, log_weights = (
-            self._propose(participant, (len(chosen), samples), rng) if self.keys else ({}, np.zeros((len(chosen), 1)))
+            self._propose(participant, chosen, samples, guide, rng) if self.keys else ({}, np.zeros((len(chosen), 1)))
         )
         # A recurrence works on one step of each sequence at a time.
         width = len(cells) // 16 + 1 if self._model.is_sequential else len(cells)
@@ -107,16 +112,19 @@ class Integrator:
         return Integrated(log_weights, log_likelihood)
 
     def _propose(
-        self, participant: int, shape: tuple[int, int], rng: np.random.Generator
+        self, participant: int, chosen: np.ndarray, samples: int, guide: Guide | None, rng: np.random.Generator
     ) -> tuple[dict[Key, np.ndarray], np.ndarray]:
         """Values for each key, and the log of prior over proposal."""
-        posterior = np.stack([self._state[key][participant] for key in self.keys])
+        shape, posterior = (len(chosen), samples), np.stack([self._state[key][participant] for key in self.keys])
         spread = np.atleast_2d(np.cov(posterior)) + 1e-10 * np.eye(len(self.keys))
         mean, root, size = posterior.mean(axis=1, dtype=float), np.linalg.cholesky(spread), len(self.keys)
         wide, values = int(_FROM_PRIOR * shape[1]), np.empty((*shape, size))
         near = stats.multivariate_t(mean, spread, df=_FREEDOM)
         values[:, wide:] = near.rvs((shape[0], shape[1] - wide), random_state=rng).reshape(shape[0], -1, size)
-        log_prior = np.zeros(shape)
+        means, roots, log_prior = mean[None], root[None], np.zeros(shape)
+        if self.guides is not None:
+            means, roots = self.guides.scores(participant, chosen, guide or self.guides.of(participant))
+            values[:, wide:] = means[:, None] + (values[:, wide:] - mean) @ (roots @ np.linalg.inv(root)).mT
         for i, key in enumerate(self.keys):
             if key in self._priors:
                 values[:, :wide, i] = rng.permutation(self._prior_pool(key, shape[0] * wide)).reshape(shape[0], wide)
@@ -125,9 +133,10 @@ class Integrator:
                 values[:, :wide, i] = rng.standard_normal((shape[0], wide))
                 log_prior -= (values[..., i] ** 2 + np.log(2 * np.pi)) / 2
         share = wide / shape[1]
-        scores = (values - mean) @ np.linalg.inv(root).T
+        scores = (values - means[:, None]) @ np.linalg.inv(roots).mT
         fall = (_FREEDOM + size) / 2 * np.log1p(np.einsum("dsi,dsi->ds", scores, scores) / _FREEDOM)
-        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + near.logpdf(mean) - fall)
+        peaks = near.logpdf(mean) + np.linalg.slogdet(root)[1] - np.linalg.slogdet(roots)[1][:, None]
+        log_proposal = np.logaddexp(np.log(share) + log_prior, np.log1p(-share) + peaks - fall)
         return {key: values[..., i] for i, key in enumerate(self.keys)}, log_prior - log_proposal
 
     def _prior_pool(self, key: Key, size: int) -> np.ndarray:

@@ -138,6 +138,15 @@ def density(structure: Structure) -> Density:
     )
 
 
+@lru_cache(maxsize=128)
+def effect_values(structure: Structure, keys: tuple[Key, ...]) -> Computation:
+    """From a state, some effects of one factor, each with the common part beneath it."""
+    back = _Coordinates(structure, from_state=True)
+    parts = zip(structure.effects, back.means, back.sds, strict=True)
+    values = {effect.key: mean + sd * back.state[effect.key] for effect, mean, sd in parts}
+    return Computation(back.inputs, [values[key] for key in keys])
+
+
 def gradient(
     structure: Structure, addition: Addition | None = None, lengths: Mapping[str, int] | None = None
 ) -> Computation:

@@ -12,6 +12,7 @@ from circpymc.assembly.model import Model, count_draws
 from circpymc.data.study import Study
 from circpymc.errors import InputError, check_count, counted
 from circpymc.inference.findings import Finding, unconverged
+from circpymc.inference.guides import Guide
 from circpymc.inference.integration import Integrator, separable_cells
 from circpymc.inference.result import Fit, as_fit
 from circpymc.parallel import in_threads
@@ -23,8 +24,8 @@ from circpymc.validation.runner import Result, Runner, fingerprint
 _DRAWS, _SAMPLES = 250, 64
 _NOISIEST = 0.1
 # Draws and samples. Pareto k is noisy on a few, and a closer look costs far less than a refit.
-_LOOKS = [(_DRAWS, _SAMPLES), (_DRAWS, 6 * _SAMPLES), (6 * _DRAWS, 3 * _SAMPLES)]
-# Such a checkpoint does not say whom it refitted, so they are found again by the looks that chose them.
+_LOOKS = [(_DRAWS, _SAMPLES), (6 * _DRAWS, _SAMPLES + _SAMPLES // 2)]
+# Such a checkpoint does not say whom it refitted, so they are found again by the unguided looks that chose them.
 _LOOKS_OF_FORMAT_1 = [(250, 400), (1500, 200)]
 
 
@@ -104,12 +105,12 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         study.participants.rename("participant"),
     ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
     if folds is None:
-        estimates = _by_importance(
-            fit, runner.cores or fit.run.cores, _LOOKS_OF_FORMAT_1 if runner.format == 1 else _LOOKS
-        )
+        integrator = _integrator(fit.model, fit, is_guided=runner.format > 1)
+        looks = _LOOKS_OF_FORMAT_1 if runner.format == 1 else _LOOKS
+        estimates = _by_importance(fit, integrator, runner.cores or fit.run.cores, looks)
         table[["elpd", "pareto_k", "reliable"]] = estimates.set_axis(table.index)
-        table.loc[table["reliable"], "method"] = "importance sampling"
-        held_out = [np.array([i]) for i in np.flatnonzero(~table["reliable"])]
+        held_out = [np.array([i]) for i in runner.begun_with("people") or np.flatnonzero(~table["reliable"])]
+        table.loc[~np.isin(np.arange(people), held_out), "method"] = "importance sampling"
     else:
         check_count("folds", folds, 2, people)
         # Participants are listed group by group, so dealing them out in turn balances the folds.
@@ -117,10 +118,11 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
     identity: dict[str, Any] = {"fit": fingerprint(_signed(fit), *fit.state.values()), "folds": folds}
     if folds is None and runner.format > 1:
         identity["people"] = [int(each[0]) for each in held_out]
+    guides = _integrator(fit.model, fit).guides
     results = runner.run(
         "Leaving out participants",
         partial(_by_refit, fit.model.reduced(), replace(fit.run, cores=1)),
-        [(each,) for each in held_out],
+        [(each, [guides and guides.of(person) for person in each]) for each in held_out],
         identity,
     )
     for members, result in zip(held_out, results, strict=True):
@@ -140,14 +142,12 @@ def _signed(fit: Fit) -> np.ndarray:
     return (2 * next(iter(observed.values())) - 1) * observed.get("response_time", 1)
 
 
-def _integrator(model: Model, drawn: Drawn) -> Integrator:
+def _integrator(model: Model, drawn: Drawn, *, is_guided: bool = True) -> Integrator:
     cells = separable_cells(model, model.study.observed)
-    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, Stream.NEW_PEOPLE))
+    return Integrator(model, drawn.state, cells, child_seed(drawn.run.seed, Stream.NEW_PEOPLE), is_guided=is_guided)
 
 
-def _by_importance(fit: Fit, cores: int, looks: list[tuple[int, int]]) -> pd.DataFrame:
-    integrator = _integrator(fit.model, fit)
-
+def _by_importance(fit: Fit, integrator: Integrator, cores: int, looks: list[tuple[int, int]]) -> pd.DataFrame:
     def leave_out(draws: int, samples: int, participant: int) -> tuple[float, float, bool]:
         integrated = integrator.integrate(participant, draws, samples)
         marginal, noise = integrated.log_marginal, integrated.relative_variance
@@ -167,11 +167,15 @@ def _by_importance(fit: Fit, cores: int, looks: list[tuple[int, int]]) -> pd.Dat
     return pd.DataFrame(rows.values(), columns=["elpd", "pareto_k", "reliable"])
 
 
-def _by_refit(model: Model, run: Run, members: np.ndarray) -> Result:
+def _by_refit(model: Model, run: Run, members: np.ndarray, guides: list[Guide | None]) -> Result:
     observed = model.study.observed
     again = refit(model, observed, run, ~np.isin(model.study.participant.codes, members), int(members[0]))
     integrator = _integrator(model, again)
-    # The refit knows nothing of these people, so the proposal is as wide as the population.
-    draws, samples = (2 * _DRAWS, 12 * _SAMPLES) if integrator.keys else (count_draws(again.state), 1)
-    elpd = [log_mean_exp(integrator.integrate(each, draws, samples).log_marginal) for each in members]
+    # The refit knows nothing of these people, so without guides the proposal is as wide as their prior.
+    draws, samples = (4 * _DRAWS, _SAMPLES) if integrator.guides else (2 * _DRAWS, 12 * _SAMPLES)
+    draws, samples = (draws, samples) if integrator.keys else (count_draws(again.state), 1)
+    elpd = [
+        log_mean_exp(integrator.integrate(each, draws, samples, guide=guide).log_marginal)
+        for each, guide in zip(members, guides, strict=True)
+    ]
     return {"elpd": np.array(elpd), "converged": np.array(again.convergence.is_mixed)}

@@ -83,9 +83,13 @@ class Runner:
         """The format of the checkpoint that is being resumed, or of a new one."""
         return self._manifest().get("format", CHECKPOINT_VERSION)
 
+    def begun_with(self, name: str) -> Any:
+        """A setting of the run being resumed, if there is one and it has that."""
+        return self._stored().get(name)
+
     def seed(self, seed: int | None) -> int:
         """The user's seed; or else that of the run being resumed; or else a new one."""
-        return fresh_seed(self._stored().get("seed") if seed is None else seed)
+        return fresh_seed(self.begun_with("seed") if seed is None else seed)
 
     def run(
         self, title: str, job: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], identity: Mapping[str, Any]
