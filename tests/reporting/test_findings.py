@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.text import Text
 
 import circpymc as cp
 from circpymc.reporting.claims import judge_claims
@@ -12,6 +13,8 @@ from circpymc.reporting.contents import Contents
 from circpymc.reporting.contest import Contest
 from circpymc.reporting.findings import findings, grounds, needs_loops
 from circpymc.reporting.journal import JournalTable, estimate
+from circpymc.reporting.report import render
+from circpymc.reporting.sections import sections
 from tests.support import HOSTILE, IN_PROCESS
 from tests.validation.test_ppc import people
 
@@ -138,3 +141,12 @@ def test_an_effect_is_worded_by_how_clear_it_is_among_all(differing):
     assert "It is unclear whether the typical person gave" in text
     curved = cp.fit(study, "weighted_bayes", "pooled", formulas={"w_social": formulas["w_social"]}, **IN_PROCESS)
     assert "No effect of I(trial_position" in " ".join(findings(Contents({"it": curved}, "it", [], [])))
+
+
+def test_no_table_or_figure_of_a_report_calls_a_labelled_group_by_its_code(differing):
+    contents = Contents.of({"it": differing}, None, [])
+    body = sections(contents)
+    figures = [item.figure for items in body.values() for item in items if item.figure is not None]
+    texts = [each.get_text() for figure in [*figures, cp.plots.contrasts(differing)] for each in figure.findobj(Text)]
+    assert "patients - controls" in texts
+    assert not re.search(r"group [01]\b", " ".join([*texts, render(contents, body, "")[0]]))

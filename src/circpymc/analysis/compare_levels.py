@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from circpymc.analysis.contrasts import contrast_table
-from circpymc.analysis.groups import alike_within_groups, group_caution, group_pairs, grouped_parameters
+from circpymc.analysis.groups import alike_within_groups, group_caution, group_pairs, grouped_parameters, labelled
 from circpymc.data.study import Data, Study, as_study
 from circpymc.errors import InputError, check_share, listed
 from circpymc.formulas.parsing import parse, written
@@ -44,6 +44,11 @@ class LevelComparison(Finding):
     prob: float
 
     @property
+    def labelled(self) -> pd.DataFrame:
+        """`table`, with the groups under the study's labels."""
+        return labelled(self.table, self.fits["hierarchical"].study)
+
+    @property
     def verdict(self) -> str:
         """How much wider the multilevel intervals are, and which conclusions move."""
         table, ratio = self.table, self.table["width_ratio"]
@@ -52,7 +57,7 @@ class LevelComparison(Finding):
             f"{self.fits['group'].specification.agent.name}'s contrasts "
             f"are {ratio.min():.1f} to {ratio.max():.1f} times as wide as at the group level."
         ]
-        for row in table[table["changes"] != "no"].itertuples():
+        for row in self.labelled[table["changes"] != "no"].itertuples():
             what = "changes" if row.changes == "yes" else "is borderline, within Monte Carlo error of the threshold"
             lines.append(
                 f"The conclusion on {row.parameter} ({row.contrast}) {what}: P(difference > 0) goes from "
@@ -73,7 +78,7 @@ class LevelComparison(Finding):
 
     def brief(self) -> pd.DataFrame:
         """The table as it is printed."""
-        table = self.table
+        table = self.labelled
 
         def estimate(level: str) -> list[str]:
             ends = table[[f"{level}_median", f"{level}_lower", f"{level}_upper"]].to_numpy()

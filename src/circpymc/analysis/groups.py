@@ -1,10 +1,11 @@
 """What every comparison of groups shares."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 
 from circpymc.assembly.model import Model
@@ -55,8 +56,20 @@ def group_pairs(model: Model, reference: Any, order: Sequence[Any] = ()) -> dict
     names, ranks = [str(label) for label in study.groups], {str(label): i for i, label in enumerate(order)}
     first = None if reference is None else find_group(study, reference)
     positions = sorted(range(len(names)), key=lambda i: (i != first, ranks.get(names[i], len(ranks))))
-    shown = [f"group {name}" for name in names] if study.groups.dtype.kind == "i" else names
-    return {f"{shown[group]} - {shown[base]}": (group, base) for base, group in combinations(positions, 2)}
+    return {_contrast(study, group, base): (group, base) for base, group in combinations(positions, 2)}
+
+
+def _contrast(study: Study, *positions: int) -> str:
+    return " - ".join("group " * (study.groups.dtype.kind == "i") + str(study.groups[each]) for each in positions)
+
+
+def labelled(table: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """A table whose ``contrast`` column calls the groups by the study's labels."""
+    names = {
+        _contrast(study, *pair): " - ".join(study.labels.group(study.groups[each]) for each in pair)
+        for pair in permutations(range(len(study.groups)), 2)
+    }
+    return table.assign(contrast=[names.get(each, each) for each in table["contrast"]])
 
 
 def group_caution(fit: Fit) -> str:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from circpymc.analysis.compare_levels import LevelComparison
 from circpymc.analysis.contrasts import contrast_table
+from circpymc.analysis.groups import labelled
 from circpymc.analysis.participant_estimates import estimate_table, shrinkage_table
 from circpymc.errors import InputError
 from circpymc.inference.result import Fit, as_fit
@@ -83,7 +84,7 @@ def contrasts(
     >>> cp.plots.contrasts(fit, reference="control")
     """
     options = {"reference": None, "prob": 0.9, **options}
-    table = fit if isinstance(fit, pd.DataFrame) else contrast_table(as_fit(fit), **options)
+    table = fit if isinstance(fit, pd.DataFrame) else labelled(contrast_table(as_fit(fit), **options), fit.study)
     parts = _by_parameter(table, parameters)
     figure, axes = style.panels(len(parts), size=(2.7, 0.9 + 0.4 * table["contrast"].nunique()), sharey=True, ax=ax)
     for panel, (parameter, rows) in zip(axes, parts, strict=True):
@@ -137,7 +138,7 @@ def levels(result: LevelComparison, *, parameters: str | Sequence[str] | None = 
     --------
     >>> cp.plots.levels(cp.compare_levels(fit))
     """
-    table = style.expect(result, LevelComparison, "compare_levels").table
+    table = style.expect(result, LevelComparison, "compare_levels").labelled
     parts = _by_parameter(table, parameters)
     figure, axes = style.panels(len(parts), size=(2.7, 1.2 + 0.75 * table["contrast"].nunique()), sharey=True, ax=ax)
     looks = {"group": style.look(4), "hierarchical": style.look(0)}

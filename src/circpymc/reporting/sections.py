@@ -11,7 +11,7 @@ from circpymc import plots
 from circpymc.analysis.contrasts import contrast_table
 from circpymc.analysis.describe import describe
 from circpymc.analysis.effects import effects
-from circpymc.analysis.groups import grouped_parameters
+from circpymc.analysis.groups import grouped_parameters, labelled
 from circpymc.analysis.influence import influence
 from circpymc.analysis.marginal_effects import marginal_effects
 from circpymc.analysis.retest import retest
@@ -121,10 +121,10 @@ def _differences(contents: Contents) -> Iterator[Item]:
     if len(contents.claims):
         yield Item("Differences between groups", table=contents.claims, journal=journal_tables.differences(contents))
     if (levels := contents.levels) is not None:
-        yield Item("Contrasts across levels", levels.verdict, levels.table, plots.levels(levels), is_folded=True)
+        yield Item("Contrasts across levels", levels.verdict, levels.labelled, plots.levels(levels), is_folded=True)
     for name, fit in contents.ranked.items():
         if grouped_parameters(fit.model):
-            table = contrast_table(fit, None, PROB).drop(columns=["group", "reference"])
+            table = labelled(contrast_table(fit, None, PROB), fit.study).drop(columns=["group", "reference"])
             yield Item(f"Contrasts of {name}", table=table, is_folded=True)
 
 
