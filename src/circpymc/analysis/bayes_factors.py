@@ -10,7 +10,8 @@ _FEWEST_NEAR = 10
 # Each kernel's width, in SDs, and how many draws must lie within that of 0. A wider one has more bias.
 _KERNELS = ((0.3, 100), (0.45, 40), (0.6, _FEWEST_NEAR))
 _WORST_ERROR = 0.5
-_MARGIN = 2.5
+# A bound adds so many errors, and so can bear a larger one.
+_MARGIN, _WORST_ERROR_OF_BOUND = 2.5, 0.75
 # A bound is sought so many SDs past the draw that is nearest 0, and past some of the next.
 _OVERHANG, _WIDTH_FOR_BOUNDS = 0.5, 0.8
 _RETREATS = (2, 5, 10, 20, 40, 160, 640)
@@ -104,7 +105,7 @@ def _at_zero(draws: np.ndarray) -> _Density:
     for edge in nearest[[0, *(each for each in _RETREATS if each < len(draws))]]:
         point = np.sign(edge) * max(abs(edge) - _OVERHANG * scale, 0)
         found = _estimate(draws - point, _WIDTH_FOR_BOUNDS * scale)
-        if found.error <= _WORST_ERROR:
+        if found.error <= _WORST_ERROR_OF_BOUND:
             bounds.append(found.value * np.exp(_MARGIN * found.error))
     return _Density(float(min(bounds)), np.nan)
 
