@@ -9,7 +9,7 @@ import circpymc as cp
 from circpymc.analysis.bayes_factors import bayes_factor
 from circpymc.analysis.claims import evaluate, linear_form, parse_claim
 from tests import oracle
-from tests.support import IN_PROCESS, draws_of
+from tests.support import IN_PROCESS, QUIET, draws_of
 
 NAMES = {"a": None, "b": [["x"], ["y[1]"], ["p - q"]]}
 NUMBERS = {("a", 0): 1.5, ("b", 0): -2.25, ("b", 1): 0.75, ("b", 2): 4.0}
@@ -142,7 +142,9 @@ def test_contrasts_include_each_groups_spread(trials):
     assert table["bf01"].between(0.05, 20).all()
 
 
-def test_the_marble_studys_bayes_factors(real_fit):
-    factors = cp.contrasts(real_fit("ci_loops", "hierarchical"), bayes_factors=True).set_index("parameter")["bf01"]
+def test_the_marble_studys_bayes_factors(marbles):
+    # That for alpha_self is a bound, which rests on the few draws that come near 0.
+    fit = cp.fit(marbles, alpha_floor=1, draws=4000, **QUIET)
+    factors = cp.contrasts(fit, bayes_factors=True).set_index("parameter")["bf01"]
     assert factors["w_self"] == pytest.approx(2.5, rel=0.15)
     assert factors["alpha_self"] < 0.1
