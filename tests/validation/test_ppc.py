@@ -152,3 +152,19 @@ def test_regressing_is_least_squares_within_each_kind(seed, kinds, predictors):
         np.linalg.lstsq(np.c_[np.ones(20), design][rows.code == i], y[rows.code == i])[0] for i in range(rows.size)
     ]
     np.testing.assert_allclose([each @ y for each in regressing(rows, design)], np.transpose(expected), atol=1e-9)
+
+
+def test_sources_that_always_agree_are_followed_as_one_and_bins_keep_their_side():
+    rng = np.random.default_rng(0)
+    side = rng.choice([-1, 1], 400)
+    first, second = side * rng.uniform(0.01, 2, (2, 400))
+    frame = pd.DataFrame({"a": first, "b": second, "choice": 1 * (rng.logistic(size=400) < first + second)})
+    study = cp.Study(frame, sources={"early": cp.LogOdds("a"), "late": cp.LogOdds("b")})
+    check = cp.ppc(cp.fit(study, "simple_bayes"), draws=50)
+    assert [name for name in check.table.index if "following" in name] == [
+        "trend in following early and late with trial order"
+    ]
+    together = check.profiles["Following each source, by trial order"].table["observed"].mean()
+    assert together == pytest.approx(np.diff(frame["choice"].groupby(side).mean()).item(), abs=0.02)
+    curves = check.curves[None]
+    assert (curves["early_log_odds"] * curves["late_log_odds"] > 0).all()

@@ -44,11 +44,9 @@ def by_person(recipe: Recipe, arrays: Arrays, lengths: Mapping[str, int]) -> tup
     people = max(recipe.of_position or recipe.axes, key=lengths.__getitem__)
     owners, work = {people: places[people]}, Counter(step.axis for step in recipe.program.steps)
     links: dict[str, list[Link]] = {axis: [] for axis in recipe.axes}
+    fixed = _in_order(recipe) | recipe.counts.keys()
     for link, _ in recipe.links.most_common():
-        if (
-            link.axis not in (link.target, *_in_order(recipe), *recipe.counts)
-            and lengths[link.target] <= lengths[link.axis]
-        ):
+        if link.axis not in (link.target, *fixed) and lengths[link.target] <= lengths[link.axis]:
             links[link.axis].append(link)
     order = list(TopologicalSorter({axis: [each.target for each in own] for axis, own in links.items()}).static_order())
     for axis in order:

@@ -28,7 +28,9 @@ class Ensemble:
 
     def __init__(self, posterior: Posterior, starts: np.ndarray, rng: np.random.Generator, cores: int) -> None:
         self.posterior, self._current, self._rng, self._cores = posterior, starts, rng, cores
-        self._moved_on, self._common, self._last = posterior, np.empty(0), np.empty(0)
+        self._moved_on = posterior  # With any valley filled.
+        # The last run's draws of the first coordinates, and the positions that `seen` has yet to convert.
+        self._common, self._last = np.empty(0), np.empty(0)
         self._valley: Valley | None = None
         self._seen: Draws = {}
         is_common = posterior.model.has_effects or len(posterior.centre) <= _LARGEST_DENSE
@@ -57,12 +59,9 @@ class Ensemble:
         positions, statistics = self._run(iterations // thin, thin, advance, target_accept)
         late = statistics["step_size"][:, iterations // 2 :]
         settled = positions.reshape(len(positions), len(self._current), -1)[..., iterations // thin // 5 :]
-        self.tuning = self.tuning._replace(
-            step=float(np.exp(np.median(np.log(late).mean(axis=1)))),
-            duration=self.tuning.duration
-            if self._valley
-            else self._next_duration(settled[: self._dense or None], thin),
-        )
+        self.tuning = self.tuning._replace(step=float(np.exp(np.median(np.log(late).mean(axis=1)))))
+        if self._valley is None:
+            self.tuning = self.tuning._replace(duration=self._next_duration(settled[: self._dense or None], thin))
         self._last = settled
 
     def draw(self, run: Run, advance: Callable[[float], None]) -> Chains:
