@@ -166,5 +166,9 @@ def test_sources_that_always_agree_are_followed_as_one_and_bins_keep_their_side(
     ]
     together = check.profiles["Following each source, by trial order"].table["observed"].mean()
     assert together == pytest.approx(np.diff(frame["choice"].groupby(side).mean()).item(), abs=0.02)
+    drifting = frame.assign(choice=np.where(frame.index < 150, rng.integers(2, size=400), side > 0))
+    fit = cp.fit(cp.Study(drifting, sources=study.columns.sources), "glm", **IN_PROCESS)
+    remedy = cp.ppc(fit).remedies["trend in following early and late with trial order"]
+    assert remedy.terms == {"beta_early": "trial_position", "beta_late": "trial_position"}
     curves = check.curves[None]
     assert (curves["early_log_odds"] * curves["late_log_odds"] > 0).all()

@@ -1,6 +1,7 @@
 """What would mend a failed predictive check, in words and as a change to the model."""
 
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,15 @@ class Remedy:
     def can_be_tried(self) -> bool:
         """Whether it is a change that needs no knowledge of the study."""
         return bool(self.options or self.terms)
+
+
+def together(remedies: Sequence[Remedy]) -> Remedy:
+    """Several remedies as one."""
+    return Remedy(
+        "; ".join(dict.fromkeys(each.text for each in remedies)),
+        dict(ChainMap(*(dict(each.options) for each in remedies))),
+        dict(ChainMap(*(dict(each.terms) for each in remedies))),
+    )
 
 
 def mended(model: Model, remedies: Iterable[Remedy]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from circpymc.data.distinct import distinct
 from circpymc.data.layouts import LAYOUTS
 from circpymc.data.text import header_key
 from circpymc.validation.discrepancies import worst_misfit
-from circpymc.validation.remedies import Remedy, add_term, parameter_for
+from circpymc.validation.remedies import Remedy, add_term, parameter_for, together
 from circpymc.validation.views.conditions import Condition, binned, is_in_formula
 from circpymc.validation.views.curves import of_response
 from circpymc.validation.views.view import (
@@ -79,7 +79,9 @@ def split(subject: Subject, condition: Condition) -> Iterator[View]:
         statistics: dict[str, Statistic] = {}
         for i, roles in enumerate(sides):
             rows = slice(i * levels.size, (i + 1) * levels.size)
-            statistics |= statistic(following(roles), rows, _remedy(subject, roles[0], condition))
+            statistics |= statistic(
+                following(roles), rows, together([_remedy(subject, role, condition) for role in roles])
+            )
         yield View(
             subject.mean(sparse.vstack(shifts), subject.first),
             statistics,
