@@ -61,7 +61,7 @@ class Names:
             # In log-odds, 0% and 100% would squeeze all else into the middle.
             forth, back = special.expit, special.logit
             axes.set_xscale("function", functions=(forth, lambda p: back(np.clip(p, 1e-9, 1 - 1e-9))))
-        levels = levels if len(levels) <= _MOST_TICKS else back(np.linspace(*forth(levels[[0, -1]]), 5))
+        levels = levels if len(levels) <= _MOST_TICKS else back(np.linspace(forth(levels[0]), forth(levels[-1]), 5))
         style.ticks(axes, levels, [self.evidence(role, each) for each in levels])
 
     def quantity(self, label: str) -> str:
