@@ -57,7 +57,7 @@ class Names:
         levels = np.unique(log_odds)
         forth: Any = np.positive
         back: Any = np.positive
-        if self.study is not None and self._knows(role) and self.study.labels.is_probability(role) and len(levels) > 1:
+        if self._knows(role) and self.study.labels.is_probability(role) and len(levels) > 1:
             # In log-odds, 0% and 100% would squeeze all else into the middle.
             forth, back = special.expit, special.logit
             axes.set_xscale("function", functions=(forth, lambda p: back(np.clip(p, 1e-9, 1 - 1e-9))))

@@ -201,11 +201,14 @@ def _leave_out(weights: np.ndarray, log_likelihood: np.ndarray) -> tuple[float, 
 
 
 def _refit(model: Model, observed: Observed, drawn: Drawn, points: Points, pointwise: Smoothed) -> None:
+    threshold = good_k(count_draws(drawn.state))
+    if not (pointwise.k > threshold).any():
+        return
     cells = model.collapse(observed).trials.size
     statistics = (drawn.sample if isinstance(drawn, Fit) else drawn).statistics
     work = cells * drawn.run.thin * int(np.sum(statistics.get("n_steps", 0)))
     worst = np.argsort(-pointwise.k, kind="stable")[: min(_MOST_REFITS, _MOST_WORK // max(work, 1))]
-    for point in worst[pointwise.k[worst] > good_k(count_draws(drawn.state))]:
+    for point in worst[pointwise.k[worst] > threshold]:
         keep, own = points.without(point), points.summing[[point]]
         if not keep.any():
             return

@@ -104,9 +104,12 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
         {"group": study.groups[study.group_of_participant], "trials": np.bincount(study.participant.codes)},
         study.participants.rename("participant"),
     ).assign(elpd=np.nan, pareto_k=np.nan, method="refitting", reliable=False)
+    integrator = _integrator(fit.model, fit)
+    guides = integrator.guides
     if folds is None:
-        integrator = _integrator(fit.model, fit, is_guided=runner.format > 1)
-        looks = _LOOKS_OF_FORMAT_1 if runner.format == 1 else _LOOKS
+        looks = _LOOKS
+        if runner.format == 1:
+            integrator, looks = _integrator(fit.model, fit, is_guided=False), _LOOKS_OF_FORMAT_1
         estimates = _by_importance(fit, integrator, runner.cores or fit.run.cores, looks)
         table[["elpd", "pareto_k", "reliable"]] = estimates.set_axis(table.index)
         held_out = [np.array([i]) for i in runner.begun_with("people") or np.flatnonzero(~table["reliable"])]
@@ -118,7 +121,6 @@ def loo_participants(fit: Fit, *, folds: int | None = None, **running: Any) -> N
     identity: dict[str, Any] = {"fit": fingerprint(_signed(fit), *fit.state.values()), "folds": folds}
     if folds is None and runner.format > 1:
         identity["people"] = [int(each[0]) for each in held_out]
-    guides = _integrator(fit.model, fit).guides
     results = runner.run(
         "Leaving out participants",
         partial(_by_refit, fit.model.reduced(), replace(fit.run, cores=1)),
